@@ -1,7 +1,6 @@
 """Many runs of the same inputs become one, whatever their order."""
 
 import shutil
-import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -27,9 +26,8 @@ _WEIGHT = {"not-run": 0, "passed": 1, "failed": 2}  # a second try that passes n
 
 def open_runs(folders: Iterable[RunFolder]) -> list[Opened]:
     """In an order that their content decides, so that no tie is broken by the order in which they were named."""
-    runs = [(folder, _unconcluded(folder.read())) for folder in folders]
-    runs = [opened for opened in runs if opened[1].inputs] or runs  # one that was killed at its start holds nothing
-    runs.sort(key=lambda opened: (digest(opened[1]), opened[0].path))
+    runs = _read(folders)
+    runs.sort(key=lambda opened: (digest(msgspec.structs.replace(opened[1], unselected=[])), opened[0].path))
     (first_folder, first), *others = runs
     baseline = _baseline_of(first_folder, first)
     for folder, run in others:
@@ -42,10 +40,21 @@ def open_runs(folders: Iterable[RunFolder]) -> list[Opened]:
     return runs
 
 
-def _unconcluded(run: Run) -> Run:
-    """What is worked out from the files is worked out again, and hundreds of comparisons take much memory."""
-    unselected = list(map(sys.intern, run.unselected))  # every job names all the other cells
-    return msgspec.structs.replace(run, unselected=unselected, findings=[], promises=[], comparison=None, gate=None)
+def _read(folders: Iterable[RunFolder]) -> list[Opened]:
+    """Without what is worked out again from the files, which takes much memory.
+
+    Every job names all the other cells as unselected, so each run is left with the one list of those that all name.
+    """
+    runs: list[Opened] = []
+    blank: list[Opened] = []  # killed at their start
+    unselected: list[str] = []
+    for folder in folders:
+        run = msgspec.structs.replace(folder.read(), findings=[], promises=[], comparison=None, gate=None)
+        if run.inputs:
+            unselected[:] = filter(set(run.unselected).__contains__, unselected) if runs else run.unselected
+            run.unselected = unselected
+        (runs if run.inputs else blank).append((folder, run))
+    return runs or blank
 
 
 def _baseline_of(folder: RunFolder, run: Run) -> tuple[str | None, ...]:
@@ -69,9 +78,7 @@ def merge(runs: Sequence[Opened], matrix: Matrix, into: RunFolder, *, whole: boo
             if not (kept := into.path / "sources" / archive.name).exists():
                 kept.parent.mkdir(exist_ok=True)
                 shutil.copyfile(archive, kept)
-    if baselines := [
-        (folder.baseline, _unconcluded(folder.baseline.read())) for folder, _ in runs if folder.baseline.record.exists()
-    ]:
+    if baselines := _read(folder.baseline for folder, _ in runs if folder.baseline.record.exists()):
         known = {cell.id: cell for _, run in baselines for cell in run.cells}
         order = {cell.id: index for index, cell in enumerate(cells)}
         blanks = [_blank(known[name]) for name in sorted(known, key=lambda name: (order.get(name, len(order)), name))]
@@ -96,7 +103,7 @@ def _merge(runs: Sequence[Opened], planned: list[CellRecord], into: RunFolder) -
         seconds=max(run.seconds for _, run in runs),
         arguments=earliest.arguments,
         baseline=earliest.baseline,
-        unselected=sorted(set.intersection(*(set(run.unselected) for _, run in runs))),
+        unselected=sorted(earliest.unselected),
         cells=planned,
         notes=sorted({note for _, run in runs for note in run.notes}),
     )

@@ -9,8 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bench.merge import measure, write_jobs
+from pipeline.config.load import load_matrix
 from pipeline.record.folder import RunFolder
 from pipeline.store.digests import folder_digests
+from pipeline.workflows.merge import merge, open_runs
 from pipeline.workflows.reporting import report
 
 
@@ -98,6 +100,14 @@ def test_a_job_killed_at_its_start_is_only_missing(cli, jobs, tmp_path):
     edit(jobs[5], lambda run: setattr(run, "inputs", ""))
     run = cli("report", tmp_path / "jobs", "--out", tmp_path / "merged", "--json").json
     assert [cell["verdict"] for cell in run["cells"]] == ["passed", "incomplete"]
+
+
+def test_a_partial_merge_leaves_out_the_cells_that_no_job_had(tmp_path):
+    jobs = write_jobs(tmp_path / "jobs", cells=4, results=40, shards=1)
+    cells = [job.read().cells[0].id for job in jobs[::2]]
+    runs = open_runs([edit(jobs[0], lambda run: setattr(run, "inputs", "")), *jobs[2:6]])
+    merged = merge(runs, load_matrix(jobs[0].matrix), RunFolder(tmp_path / "merged"), whole=False)
+    assert ([cell.id for cell in merged.cells], merged.unselected) == (cells[1:3], [cells[0], cells[3]])
 
 
 @pytest.mark.slow
