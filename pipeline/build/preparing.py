@@ -28,6 +28,7 @@ class Prepared:
 
     record: ComponentRecord
     diffs: list[tuple[str, str]] = field(default_factory=list)  # of each applied patch, by name
+    untranslated: str = ""  # the tree that hipify starts from
 
     @property
     def tree(self) -> str:
@@ -51,7 +52,7 @@ def fetched(shop: Workshop, component: Component) -> SourceRecord:
 def fetch_stage(shop: Workshop, component: Component, prepared: Prepared) -> None:
     began = time.monotonic()
     prepared.record.source = fetched(shop, component)
-    prepared.record.tree = prepared.record.source.tree
+    prepared.record.tree = prepared.untranslated = prepared.record.source.tree
     prepared.record.stages.append(StageRecord(name="fetch", seconds=round(time.monotonic() - began, 3)))
 
 
@@ -64,6 +65,8 @@ def patch_stage(shop: Workshop, component: Component, prepared: Prepared, stage:
     work = partial(apply_patches, shop.trees, component.source, source, prepared.tree, patches)
     patched = shop.once(key, lambda: work(only=component.only, notify=shop.notify))
     record.tree = patched.tree
+    if stage == "before-hipify":
+        prepared.untranslated = patched.tree
     record.patches += patched.records
     prepared.diffs += patched.diffs
     name = "patch" if stage == "before-hipify" else "patch-hipified"
@@ -76,41 +79,48 @@ def patch_stage(shop: Workshop, component: Component, prepared: Prepared, stage:
 def hipify_stage(
     shop: Workshop, executor: Executor, cell: Cell, name: str, prepared: Mapping[str, Prepared], site: Site
 ) -> None:
-    component, mine = cell.components[name], prepared[name]
-    recipe = recipe_of(component)
-    # Hipify comes before every build, so it can use only the needs that are never compiled.
-    needs = {need: prepared[need].tree for need in component.needs if not recipe_of(cell.components[need]).compiles}
+    if not (found := hipified(shop, executor, cell, name, prepared, site)):
+        return
+    (result, ran_at), record = found, prepared[name].record
+    for log, content in result.logs.items():
+        (site.folder / log).parent.mkdir(parents=True, exist_ok=True)
+        (site.folder / log).write_bytes(content)
+    done = result.done
+    _note(record, done if ran_at == site.folder else Stepped(as_reused(done.stages), done.findings))
+    record.tree = result.tree or record.tree
+
+
+def hipified(
+    shop: Workshop, executor: Executor, cell: Cell, name: str, prepared: Mapping[str, Prepared], site: Site
+) -> tuple[_Hipified, Path | None] | None:
+    """The translation, and the folder of the cell that ran it. It changes no record, and waits for no other's."""
+    component, tree = cell.components[name], prepared[name].untranslated
 
     def job(folders: Mapping[str, Path]) -> Job:
         root = workspace(shop.store.root, "hipify", name)
         return Job(cell=cell, name=name, root=root, needs=folders, writable_source=True)
 
-    if not (steps := recipe.hipify(job({}))):
-        return
-    key = shop.key("hipify", name, executor.identity, mine.tree, needs, step_inputs(steps))
-    ran: list[bool] = []
+    if not (steps := recipe_of(component).hipify(job({}))):
+        return None
+    offered = {need: recipe_of(cell.components[need]).translator for need in component.needs}
+    needs = {need: shop.subset(prepared[need].untranslated, globs) for need, globs in offered.items() if globs}
+    key = shop.key("hipify", name, executor.identity, tree, needs, step_inputs(steps))
 
-    def translate() -> _Hipified:
+    def translate() -> tuple[_Hipified, Path | None]:
         with shop.store.slot(key) as slot:
             if entry := slot.finished():
                 stored = read_json(entry / "hipified.json", _Hipified)
                 if stored.tree and shop.trees.has(stored.tree):
-                    return stored
+                    return stored, None
                 slot.discard()
-            ran.append(True)
-            folders = {need: shop.shared_checkout(tree) for need, tree in needs.items()}
-            result = _translate(shop, executor, job(folders), mine.tree, site)
+            folders = {need: shop.shared_checkout(part) for need, part in needs.items()}
+            result = _translate(shop, executor, job(folders), tree, site)
             if result.tree:
                 write_json(slot.draft() / "hipified.json", result)
                 slot.publish()
-            return result
+            return result, site.folder
 
-    result = shop.once(key, translate)
-    for log, content in result.logs.items():
-        (site.folder / log).parent.mkdir(parents=True, exist_ok=True)
-        (site.folder / log).write_bytes(content)
-    _note(mine.record, result.done if ran else Stepped(as_reused(result.done.stages), result.done.findings))
-    mine.record.tree = result.tree or mine.tree
+    return shop.once(key, translate)
 
 
 def as_reused(stages: list[StageRecord]) -> list[StageRecord]:

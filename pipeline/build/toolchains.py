@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from pipeline.build.once import Once
 from pipeline.config.matrix import Toolchain
 from pipeline.errors import MachineError
@@ -65,6 +67,12 @@ class Toolchains:
         """Builds the image if need be, so the first call belongs in the main thread, where Ctrl-C arrives."""
         return self._once((cell.toolchain_name, cell.toolchain.model_dump_json()), lambda: self._prepare(cell))
 
+    def described(self, cell: Cell) -> ToolchainRecord:
+        """With the versions of its tools. Raises MachineError if one of them does not answer."""
+        ready = self.ready(cell)
+        versions = self._once(("versions", id(ready)), lambda: self._versions(ready.executor, cell.toolchain))
+        return replace(ready.record, versions=versions)
+
     def cancel(self) -> None:
         self._cancelled.set()
         for executor in list(self._executors):
@@ -80,7 +88,6 @@ class Toolchains:
         self._executors.append(ready.executor)
         if self._cancelled.is_set():
             raise Cancelled
-        ready.record.versions = self._versions(ready.executor, cell.toolchain)
         return ready
 
     def _on_host(self, cell: Cell) -> Ready:

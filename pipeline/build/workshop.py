@@ -1,7 +1,7 @@
 """What the stages of one command share: the cache, the source trees, the toolchains and the workers."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from pathlib import Path
@@ -46,6 +46,9 @@ class Workshop:
 
     def key(self, *inputs: object) -> str:
         return digest(ENTRY_FORMAT, inputs)
+
+    def subset(self, tree: str, globs: Sequence[str]) -> str:
+        return self.once(("subset", tree, tuple(globs)), lambda: self.trees.subset(tree, globs))
 
     def shared_checkout(self, tree: str) -> Path:
         """A folder with the tree's files, which no step may write to."""

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from pipeline.build.compiling import Compilation, Product, job_for
-from pipeline.build.preparing import Prepared, fetch_stage, hipify_stage, patch_stage
+from pipeline.build.preparing import Prepared, fetch_stage, hipified, hipify_stage, patch_stage
 from pipeline.build.stepping import Site
 from pipeline.build.toolchains import Ready
 from pipeline.build.workshop import Workshop
@@ -61,6 +62,19 @@ class CellWork:
         if not self.stopped:
             with self.machine_faults():
                 self.record.toolchain = self.ready.record
+
+    def errands(self) -> list[Callable[[], object]]:
+        """What `describe_toolchain` and `hipify_and_patch` will ask for. They may be run ahead, in any order."""
+        if self.stopped:
+            return []
+        translate = partial(hipified, self.shop, self.ready.executor, self.cell, prepared=self.prepared, site=self.site)
+        versions = partial(self.shop.toolchains.described, self.cell)
+        return [*(partial(translate, name) for name in self.prepared), versions]
+
+    def describe_toolchain(self) -> None:
+        if not self.stopped:
+            with self.machine_faults():
+                self.record.toolchain = self.shop.toolchains.described(self.cell)
 
     def hipify_and_patch(self) -> None:
         for name, component in self._components():

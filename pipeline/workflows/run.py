@@ -1,7 +1,7 @@
 """`build`: every selected cell through every stage, and then the verdict."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -27,7 +27,7 @@ from pipeline.workflows.run_folders import copy_baseline, new_run_folder, sole_w
 from pipeline.workflows.testing import Testing, keep_test_sources
 from pipeline.workflows.verdicts import settle, settle_cell, unfinished
 
-_FETCHES_AT_ONCE = 8
+_AT_ONCE = 8  # fetches or errands, most of which only wait
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +101,7 @@ def _fetch_all(shop: Workshop, cells: Sequence[Cell]) -> None:
         return []
 
     jobs = [(cell, name) for cell in cells for name in cell.components]
-    faults = shop.each(fault_of, jobs, _FETCHES_AT_ONCE)
+    faults = shop.each(fault_of, jobs, _AT_ONCE)
     if cells and len({cell.id for (cell, _), fault in zip(jobs, faults, strict=True) if fault}) == len(cells):
         raise MachineError.of(dict.fromkeys(problem for fault in faults for problem in fault))
 
@@ -157,9 +157,17 @@ def prepare_cells(shop: Workshop, works: Sequence[CellWork]) -> None:
         if work.for_baseline and work.cell.id in failed and not work.stopped:
             work.stop("the patched cell did not get as far as its build")
         work.start_toolchain()
+    shop.each(_run_ahead, [errand for work in works for errand in work.errands()], _AT_ONCE)
+    for work in works:
+        work.describe_toolchain()
     if all(work.stopped for work in works) and all(work.fault for work in works if not work.for_baseline):
         raise MachineError.of(dict.fromkeys(p for work in works if work.fault for p in work.fault.problems))
     shop.each(CellWork.hipify_and_patch, works, shop.resources.cores)
+
+
+def _run_ahead(errand: Callable[[], object]) -> None:
+    with suppress(MachineError):  # it is raised again for each cell that asks
+        errand()
 
 
 def _build_and_test(

@@ -53,7 +53,7 @@ def keep_test_sources(shop: Workshop, cell: Cell, record: CellRecord, folder: Ru
     for component in record.components:
         for name, suite in cell.suites.items():
             if suite.component == component.name and component.status == "passed" and component.tree:
-                tree = _subset(shop, component.tree, suite.files)
+                tree = shop.subset(component.tree, suite.files)
                 component.test_sources[name] = tree
                 export_tree(shop, tree, folder.source_archive(tree))
 
@@ -64,10 +64,6 @@ def timed_run(folder: RunFolder, run: Run) -> RunFolder | None:
     An unpatched one is tested along with the run, so its timings would change from shard to shard.
     """
     return folder.baseline if run.baseline not in (None, UNPATCHED) and folder.baseline.record.exists() else None
-
-
-def _subset(shop: Workshop, tree: str, globs: Sequence[str]) -> str:
-    return shop.once(("subset", tree, tuple(globs)), lambda: shop.trees.subset(tree, globs))
 
 
 def suite_job(

@@ -7,6 +7,7 @@ from pipeline.executors.base import Step
 
 class TorchHeaders(Recipe):
     compiles = False
+    translator = ("/torch/utils/hipify/**",)
 
     def hipify(self, job: Job) -> list[Step]:
         if job.cell.backend != "rocm":
