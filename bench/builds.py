@@ -11,8 +11,11 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+
+import yaml
 
 from bench.measure import PRODUCT, Cost, Row, timed
 from pipeline.build.job import SCRIPTS
@@ -54,14 +57,14 @@ class Contest:
     loop: Path
     command: list[str]
 
-    def both(self, times: int = 1) -> tuple[Cost, Cost]:
+    def both(self) -> tuple[Cost, Cost]:
         env = {CACHE_VARIABLE: str(self.folder / "cache")}
-        pairs = [(timed(self.command, cwd=self.folder, env=env), timed(["sh", self.loop])) for _ in range(times)]
-        return min((p[0] for p in pairs), key=_seconds), min((p[1] for p in pairs), key=_seconds)
+        return timed(self.command, cwd=self.folder, env=env), timed(["sh", self.loop])
 
 
-def _seconds(cost: Cost) -> float:
-    return cost.seconds
+def _best(pairs: Iterable[tuple[Cost, Cost]]) -> tuple[Cost, Cost]:
+    product, loop = zip(*pairs, strict=True)
+    return min(product), min(loop)
 
 
 def _commands(cell: dict) -> str:
@@ -76,12 +79,29 @@ def _commands(cell: dict) -> str:
     return "\n".join(lines)
 
 
-def _contest(folder: Path, glob: str) -> Contest:
-    matrix = load_matrix(find_matrix("default"))
+def _widened(folder: Path, copies: int) -> Path:
+    """The default matrix with each cell several times. The seed keeps ccache from taking one copy for another."""
+    default = find_matrix("default")
+    if copies == 1:
+        return default
+    for name in ("matrices", "docker", "patches"):
+        shutil.copytree(shipped(name), folder / name)
+    document, numbers = yaml.safe_load(default.read_bytes()), [str(number) for number in range(copies)]
+    axes = document["matrix"]
+    axes |= {"copy": numbers, "include": [cell | {"copy": n} for cell in axes["include"] for n in numbers]}
+    flags = {f"CMAKE_{language}_FLAGS_RELEASE": "-O3 -DNDEBUG -frandom-seed=${copy}" for language in ("CXX", "HIP")}
+    document["cells"].append({"options": flags})
+    (wide := folder / "matrices/wide.yaml").write_text(yaml.safe_dump(document, sort_keys=False))
+    return wide
+
+
+def _contest(folder: Path, glob: str, copies: int) -> Contest:
+    kernels, file = shutil.copytree(shipped("kernels"), folder / "kernels"), _widened(folder, copies)
+    matrix = load_matrix(file)
     pin = matrix.components["torch-headers"].source
-    wheel, kernels = download(pin), shutil.copytree(shipped("kernels"), folder / "kernels")
+    wheel = download(pin)
     download(pin.model_copy(update={"url": str(wheel)}), store=Store(folder / "cache"))
-    command = [*PRODUCT, "build", "--cell", glob, "--baseline", "none", "--source", f"kernels={kernels}"]
+    command = [*PRODUCT, "build", str(file), "--cell", glob, "--baseline", "none", "--source", f"kernels={kernels}"]
     script = LOOP.format(
         scripts=shlex.quote(str(SCRIPTS)),
         wheel=shlex.quote(str(wheel)),
@@ -103,13 +123,21 @@ def _row(work: str, costs: tuple[Cost, Cost], ratio: float, seconds: float | Non
     return Row(work, product, f"{ratio:g} x" + (f", and {seconds:g} s" if seconds else ""), met, loop)
 
 
+def _cold_cell(copies: int) -> tuple[Cost, Cost]:
+    with tempfile.TemporaryDirectory() as folder:
+        return _contest(Path(folder), f"{ONE_CELL}*", copies).both()
+
+
 def measure(scale: float = 1) -> list[Row]:
-    """The matrix has one size, so `scale` does not apply; `cells` grows the number of cells instead."""
-    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as five:
-        rows = [_row("One cold cell", _contest(Path(one), ONE_CELL).both(), 1.05)]
-        contest = _contest(Path(five), "*")
-        rows.append(_row("The default matrix, cold", contest.both(), 0.9))
-        rows.append(_row("Nothing changed", contest.both(times=3), 0.1, seconds=1))
-        with Path(five, "kernels/src/iir_cuda.cu").open("a") as kernel:
+    """`scale` is the number of copies of each cell."""
+    copies = max(1, round(scale))
+    each = f", {copies} copies" if copies > 1 else ""
+    # One compile takes most of a lone cell's time, and varies by as much as the target allows.
+    rows = [_row(f"One cold cell{each}", _best(_cold_cell(copies) for _ in range(5 if copies == 1 else 1)), 1.05)]
+    with tempfile.TemporaryDirectory() as folder:
+        contest = _contest(Path(folder), "*", copies)
+        rows.append(_row(f"The default matrix, cold{each}", contest.both(), 0.9))
+        rows.append(_row(f"Nothing changed{each}", _best(contest.both() for _ in range(3)), 0.1, seconds=copies))
+        with Path(folder, "kernels/src/iir_cuda.cu").open("a") as kernel:
             kernel.write("\nint edited_for_the_benchmark() { return 1; }\n")
-        return [*rows, _row("One kernel file edited", contest.both(), 1.0)]
+        return [*rows, _row(f"One kernel file edited{each}", contest.both(), 1.0)]

@@ -11,7 +11,7 @@ from pathlib import Path
 PRODUCT = (sys.executable, "-m", "pipeline")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Cost:
     seconds: float
     megabytes: float  # peak resident memory
@@ -26,10 +26,20 @@ class Row:
     baseline: Cost | None = None
 
 
+def growth(usual: Row, larger: Row, factor: float) -> Row:
+    """Whether time and memory grew no faster than the work, within the tenth by which single runs vary."""
+    time_grew = larger.product.seconds / usual.product.seconds
+    memory_grew = larger.product.megabytes / usual.product.megabytes
+    work = f"{larger.work}: {time_grew:.1f} times the time, {memory_grew:.1f} times the memory"
+    met = max(time_grew, memory_grew) <= 1.1 * factor
+    return Row(work, larger.product, f"{factor:g} times the usual size's", met, larger.baseline)
+
+
 def timed(
     argv: Sequence[str | Path], *, status: int = 0, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> Cost:
     """Runs the command once. A time counts only if the command ended with the expected status."""
+    os.sync()  # or it would pay for writing out what its set-up left in memory
     started = time.perf_counter()
     process = subprocess.Popen(argv, cwd=cwd, env={**os.environ, **(env or {})}, stdout=subprocess.DEVNULL)
     _, wait_status, usage = os.wait4(process.pid, 0)
@@ -41,4 +51,4 @@ def timed(
 
 
 def best(argv: Sequence[str | Path], *, times: int = 3, status: int = 0, env: Mapping[str, str] | None = None) -> Cost:
-    return min((timed(argv, status=status, env=env) for _ in range(times)), key=lambda cost: cost.seconds)
+    return min(timed(argv, status=status, env=env) for _ in range(times))

@@ -49,8 +49,8 @@ class _Spent:
 
 
 def measure(scale: float = 1) -> list[Row]:
-    """A real project has one size, so a smaller scale measures nothing."""
-    if scale < 1:
+    """A real project has one size, so another scale measures nothing; `objects` has a project that grows."""
+    if scale != 1:
         return []
     with tempfile.TemporaryDirectory() as scratch:
         kept = Path(os.environ.get(KEEP_VARIABLE) or Path(scratch, "kept")).resolve()
