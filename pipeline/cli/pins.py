@@ -108,7 +108,7 @@ def _diff(args: argparse.Namespace) -> Exit:
     from pipeline.workflows.pins.read import read_pins
 
     hosts = None if args.offline else Hosts(progress)
-    differences = diff_pins(read_pins(args.before).pins, read_pins(args.after).pins, hosts)
+    differences = diff_pins(read_pins(args.before), read_pins(args.after), hosts)
     status = Exit.INCOMPLETE if hosts and any(one.not_listed for one in differences) else Exit.PASSED
     if args.json:
         print_json({"verdict": _VERDICTS[status], "changes": differences})

@@ -149,3 +149,37 @@ def test_an_address_is_written_without_its_token_but_with_its_ssh_user(cli, writ
     assert matrix.read_text() == forks(audio=B, repository=written)
     assert cli("pins", "export", rows, "--json", matrix).json["changed"]
     assert rows.read_text() == row(B, origin=written)
+
+
+def write_run(folder, commits, unselected=()):
+    """A run that built audio, at a commit for each system."""
+    cells = []
+    for system, commit in commits.items():
+        source = SourceRecord(kind="git", location=AUDIO, tree=A, commit=commit)
+        built = [ComponentRecord(name="audio", recipe="torch-extension", status="passed", source=source)]
+        cells.append(CellRecord(id=f"{system}-gfx1151", axes={}, targets=[], components=built))
+    RunFolder(folder).write(Run(matrix="m", inputs="", started="", cells=cells, unselected=list(unselected)))
+
+
+def test_a_diff_passes_over_what_a_run_left_out(cli, write, tmp_path):
+    write_run(tmp_path / "run", {"linux": C}, unselected=["linux-gfx1151", "windows-gfx1151"])
+    torch = component("torch", "https://github.com/ROCm/pytorch", A)
+    matrix = write(HEAD + torch + component("audio", AUDIO, A, more=on_windows(AUDIO, B)))
+    for sides, moved in [(("run", matrix), (C, A)), ((matrix, "run"), (A, C))]:
+        changes = cli("pins", "diff", *sides, "--offline", "--json").json["changes"]
+        assert [(change["before"], change["after"]) for change in changes] == [moved]
+
+
+@pytest.mark.parametrize(
+    ("commits", "words", "moved"),
+    [
+        ({"linux": C, "windows": B}, [], [""]),
+        ({"windows": C}, [], []),
+        ({"linux": B, "windows": C}, ["--cell", "windows-*"], ["system=windows"]),
+    ],
+)
+def test_each_pin_is_imported_from_its_own_cells(cli, write, tmp_path, commits, words, moved):
+    write_run(tmp_path / "run", commits)
+    matrix = write(HEAD + component("audio", AUDIO, A, more=on_windows(AUDIO, B)))
+    changes = cli("pins", "import", "run", matrix, *words, "--json").json["changes"]
+    assert [(change["scope"], change["after"]) for change in changes] == [(scope, C) for scope in moved]

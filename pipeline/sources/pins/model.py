@@ -1,7 +1,7 @@
 """A pin, whichever file it came from."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -62,6 +62,16 @@ def counterparts(pin: Pin, others: Iterable[Pin]) -> list[Pin]:
     alike = [other for other in others if other.kind == pin.kind]
     named = [other for other in alike if project(other.name) == project(pin.name)]
     return named or [other for other in alike if pin.kind == "git" and _projects(pin) & _projects(other)]
+
+
+def peers(pin: Pin, own: Iterable[Pin], others: Sequence[Pin]) -> list[Pin]:
+    """Its counterparts, less those that stand only for cells where `own` has another pin of the project."""
+    elsewhere = {cell for one in counterparts(pin, own) for cell in one.cells}.difference(pin.cells)
+    return [
+        other
+        for other in counterparts(pin, others)
+        if elsewhere.isdisjoint(other.cells) or not set(pin.cells).isdisjoint(other.cells)
+    ]
 
 
 def _projects(pin: Pin) -> set[str]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pipeline.errors import Refusal
 from pipeline.sources.github import Commit
 from pipeline.sources.pins.hosts import Hosts
-from pipeline.sources.pins.model import Pin, counterparts
+from pipeline.sources.pins.model import Pin, counterparts, peers
+from pipeline.workflows.pins.read import PinSet
 
 
 @dataclass
@@ -23,7 +24,8 @@ class Difference:
     not_listed: str | None = None  # why the commits are unknown
 
 
-def diff_pins(before: Sequence[Pin], after: Sequence[Pin], hosts: Hosts | None) -> list[Difference]:
+def diff_pins(first: PinSet, second: PinSet, hosts: Hosts | None) -> list[Difference]:
+    before, after = _comparable(first, second), _comparable(second, first)
     differences: dict[object, Difference] = {}
     # Not every kind of file can hold archives and toolchains, so their absence from one says nothing.
     kinds = {"git"} | ({pin.kind for pin in before} & {pin.kind for pin in after})
@@ -38,6 +40,15 @@ def diff_pins(before: Sequence[Pin], after: Sequence[Pin], hosts: Hosts | None) 
         elif pin.scope not in differences[key].scope:
             differences[key].scope += f", {pin.scope}"
     return list(differences.values())
+
+
+def _comparable(side: PinSet, other: PinSet) -> list[Pin]:
+    """A run says nothing about the pins of what it left out."""
+    return [
+        pin
+        for pin in side.pins
+        if not (pin.cells and other.partial_cells.issuperset(pin.cells)) or peers(pin, side.pins, other.pins)
+    ]
 
 
 def _same(old: Pin, new: Pin) -> bool:

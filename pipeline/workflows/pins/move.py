@@ -14,7 +14,7 @@ from pipeline.sources.addresses import Address, storable
 from pipeline.sources.pins import related
 from pipeline.sources.pins.editing import Edit, edited, read_text, refuse_installed, write_text
 from pipeline.sources.pins.hosts import Hosts
-from pipeline.sources.pins.model import Pin, counterparts
+from pipeline.sources.pins.model import Pin, peers
 from pipeline.sources.pins.rocm_index import newest_rocm, stream
 from pipeline.text import suggestion
 from pipeline.workflows.pins.read import MatrixPins
@@ -144,7 +144,7 @@ def _is_at(pin: Pin, found: MatrixPins, version: Text) -> bool:
 
 def plan_import(found: MatrixPins, pins: Sequence[Pin], given: Sequence[Pin], *, overrides: bool) -> Moves:
     moves = Moves()
-    pairs = list(_paired(pins, given))
+    pairs = list(_paired(pins, given, found.pins))
     for pin, other in pairs:
         if pin.scope and not overrides:
             moves.keep(pin, "it overrides the component's pin; name its cells with --cell to move it")
@@ -173,10 +173,10 @@ def plan_export(pins: Sequence[Pin], path: Path, *, overrides: bool) -> Moves:
     return moves
 
 
-def _paired(pins: Sequence[Pin], others: Sequence[Pin]) -> Iterator[tuple[Pin, Pin]]:
-    """Each pin with the one that it is to become."""
+def _paired(pins: Sequence[Pin], others: Sequence[Pin], own: Sequence[Pin] = ()) -> Iterator[tuple[Pin, Pin]]:
+    """Each pin with the one that it is to become. `own` are all the pins of its matrix."""
     for pin in pins:
-        if pin.kind != "git" or not (matches := counterparts(pin, others)):
+        if pin.kind != "git" or not (matches := peers(pin, own, others)):
             continue
         for other in matches:
             if not other.exact:

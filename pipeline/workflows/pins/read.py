@@ -13,6 +13,7 @@ from pipeline.errors import BadInput
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import plan_cells
 from pipeline.record.folder import RunFolder
+from pipeline.record.run import Run
 from pipeline.sources.pins.editing import read_text
 from pipeline.sources.pins.model import Pin
 from pipeline.sources.pins.related import parse_rows
@@ -23,6 +24,7 @@ from pipeline.sources.pins.upstream import checkout_pins, parse_commit_pin, pars
 class PinSet:
     pins: list[Pin]
     trusted_owners: list[str] = field(default_factory=lambda: list(Matrix.model_fields["trusted_owners"].default))
+    partial_cells: frozenset[str] = frozenset()  # those for which a run does not hold every source
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,13 @@ class MatrixPins:
 
 
 def read_pins(name: str) -> PinSet:
-    path = Path(name)
+    path, partial = Path(name), frozenset[str]()
     if path.name == "run.json" or (path / "run.json").is_file():
-        pins = _run_pins(RunFolder.at(path))
+        folder = RunFolder.at(path)
+        run = folder.read()
+        pins = _run_pins(run, folder.record)
+        unfetched = [cell.id for cell in run.cells if not all(part.source for part in cell.components)]
+        partial = frozenset([*run.unselected, *unfetched])
     elif path.is_dir():
         pins = checkout_pins(path)
     elif path.is_file() and path.suffix.lower() not in (".yaml", ".yml"):
@@ -47,7 +53,7 @@ def read_pins(name: str) -> PinSet:
         return PinSet(found.pins, found.matrix.trusted_owners)
     if not pins:
         raise BadInput("found no pins; give a matrix, related_commits, ci_commit_pins, a manifest or a run", path)
-    return PinSet(pins)
+    return PinSet(pins, partial_cells=partial)
 
 
 def _file_pins(path: Path) -> list[Pin]:
@@ -59,7 +65,7 @@ def _file_pins(path: Path) -> list[Pin]:
     return parse_rows(text, path)
 
 
-def _run_pins(folder: RunFolder) -> list[Pin]:
+def _run_pins(run: Run, file: Path) -> list[Pin]:
     pins = [
         Pin(
             name=component.name,
@@ -68,9 +74,9 @@ def _run_pins(folder: RunFolder) -> list[Pin]:
             value=source.commit or source.sha256 or "",
             cells=(cell.id,),
             recipe=component.recipe,
-            file=folder.record,
+            file=file,
         )
-        for cell in folder.read().cells
+        for cell in run.cells
         for component in cell.components
         if (source := component.source) and (source.commit or source.sha256)
     ]
