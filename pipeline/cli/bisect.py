@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> Exit:
     new_shop = partial(Workshop, progress, args.executor, args.jobs)
     found = bisect(new_shop, _request(new_shop(), args))
     if args.json:
-        print_json({"verdict": "failed" if found.first_bad else "incomplete", **asdict(found)})
+        print_json(asdict(found))
     shown = replace(RunFolder(Path(found.run)).read(), findings=[found.finding])
     print_findings(
         shown, before=_steps(found), after=list(_answer(found)), file=sys.stderr if args.json else sys.stdout

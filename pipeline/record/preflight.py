@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from pipeline.record.findings import Finding
-from pipeline.record.run import Verdict
+from pipeline.record.run import FORMAT, Verdict
 
 Outlook = Literal["will-fail", "no-fault-found", "incomplete"]
 
@@ -34,6 +34,7 @@ class CellOutlook(Struct, kw_only=True):
 
 
 class Preflight(Struct, kw_only=True):
+    format: int = FORMAT
     verdict: Verdict
     matrix: str
     inventory: str | None  # the run

@@ -24,7 +24,7 @@ from pipeline.preflight.examine import Result
 from pipeline.record.folder import ARTIFACTS, EVIDENCE, INVENTORY, RunFolder, write_json
 from pipeline.record.inventory import read_inventory
 from pipeline.record.preflight import CellOutlook, Checked, ComponentOutlook, Outlook, Preflight
-from pipeline.record.run import CellRecord, Run, Verdict
+from pipeline.record.run import FORMAT, CellRecord, Run, Verdict
 from pipeline.report.progress import Progress
 from pipeline.sources.patching import verify_checksums
 from pipeline.store.entries import remove_folder
@@ -102,7 +102,7 @@ def log_folder(out: Path | None, matrix: str, reading: Sequence[RunFolder]) -> R
         if (out / RECORD).is_file():
             remove_folder(out / "cells")
     folder = new_run_folder(out, f"preflight-{matrix}", reading)
-    write_json(folder.path / RECORD, {"verdict": "incomplete"})
+    write_json(folder.path / RECORD, {"format": FORMAT, "verdict": "incomplete"})
     return folder
 
 

@@ -31,7 +31,8 @@ def test_a_link_break_among_64_commits_some_broken_in_other_ways(history, bisect
     assert f"First bad commit: {ids[41]} Change 41" in result.err
     assert "`limiter` is called at level.c:6" in result.err
     assert read_files(history.repo.path) == repository
-    assert json.loads((history.out / "bisect.json").read_text())["first_bad"] == ids[41]
+    kept = json.loads((history.out / "bisect.json").read_text())
+    assert (kept["format"], kept["verdict"], kept["first_bad"]) == (1, "failed", ids[41])
 
     again = cli(*answer["finding"]["reproduce"][1:], "--json", "--out", history.out / "again")
     assert [finding["id"] for finding in again.json["findings"]] == [answer["finding"]["id"]]

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from pipeline.config.matrix import Matrix
 from pipeline.record.findings import Finding
+from pipeline.record.run import FORMAT
 from pipeline.workflows.bisect.graph import Verdict
 
 Means = Literal["build", "preflight", "request"]
@@ -50,6 +51,8 @@ class Step(Struct, kw_only=True):
 
 
 class Bisection(Struct, kw_only=True):
+    format: int = FORMAT
+    verdict: Literal["failed", "incomplete"]
     first_bad: str | None
     candidates: list[str]  # oldest first; only `first_bad` if there is one
     finding: Finding  # as `run` has it

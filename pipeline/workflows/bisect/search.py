@@ -151,6 +151,7 @@ def _write(search: _Search, candidates: Sequence[str], parents: Sequence[str], o
 
     bad, good, followed = keep(candidates[-1], BAD_RUN), keep(parents[0], GOOD_RUN), search.symptom.finding
     bisection = Bisection(
+        verdict="incomplete" if candidates[1:] else "failed",
         first_bad=None if candidates[1:] else candidates[0],
         candidates=list(candidates),
         finding=bad.finding(followed.id) or followed,
