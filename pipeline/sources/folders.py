@@ -1,6 +1,7 @@
 """A folder of the user's as a tree. Nothing in it is written to, its .git included."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,16 +10,33 @@ from pipeline.sources import git
 from pipeline.sources.trees import Trees, selector, walk
 from pipeline.store.digests import digest
 
+# The files that mark a folder as this tool's output, and how each begins.
+_RECORD = re.compile(rb'\{\s*"format":\s*\d+,\s*"verdict":')
+_MARKS = {
+    "/run.json": _RECORD,
+    "/preflight.json": _RECORD,
+    "/bisect.json": _RECORD,
+    "/rocm-runs/.gitignore": re.compile(rb"\*\s*\Z"),
+}
+
 
 def read_folder(trees: Trees, folder: Path, only: Sequence[str], *, submodules: bool = True) -> SourceRecord:
     folder, keep = folder.resolve(), selector(only)
     cache = trees.store.root.resolve()
     own = f"{cache.relative_to(folder).as_posix()}/" if cache.is_relative_to(folder) else "/"
+    files = list(_files(folder, submodules))
+    outputs = list(_outputs(folder, files))
+    left_out = (own, *outputs)
     paths = [
-        path
-        for path in _files(folder, submodules)
-        if "/__pycache__/" not in f"/{path}" and not path.startswith(own) and keep(path)
+        path for path in files if "/__pycache__/" not in f"/{path}" and not path.startswith(left_out) and keep(path)
     ]
+    status = (
+        "status",
+        "--porcelain",
+        "--untracked-files=normal",
+        "--",
+        *(f":(exclude,literal){one}" for one in outputs),
+    )
     index = trees.objects.root / "indexes" / digest(ascii(str(folder)), list(only), submodules)[:32]
     commit = head_of(folder)
     return SourceRecord(
@@ -26,7 +44,7 @@ def read_folder(trees: Trees, folder: Path, only: Sequence[str], *, submodules: 
         location=str(folder),
         tree=trees.ingest(folder, paths, index),
         commit=commit,
-        uncommitted=bool(commit and git.output(ask(folder, "status", "--porcelain", "--untracked-files=normal"))),
+        uncommitted=bool(commit and git.output(ask(folder, *status))),
     )
 
 
@@ -54,6 +72,19 @@ def _files(folder: Path, submodules: bool) -> Iterator[str]:
             yield name
         elif kind == "folder" and submodules and (folder / name / ".git").exists():
             yield from (f"{name}/{path}" for path in _files(folder / name, submodules))
+
+
+def _outputs(folder: Path, files: Sequence[str]) -> Iterator[str]:
+    """Runs and releases inside a source, which would else grow by each of them. One that git tracks is content."""
+    endings = tuple(_MARKS)
+    for name in files:
+        if not f"/{name}".endswith(endings) or "/" not in name or (file := folder / name).is_symlink():
+            continue
+        start = next(start for ending, start in _MARKS.items() if f"/{name}".endswith(ending))
+        with file.open("rb") as stream:
+            marked = start.match(stream.read(64))
+        if marked and not ask(file.parent, "ls-files", "--", file.name).stdout:
+            yield name.removesuffix(file.name)
 
 
 class _Present:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.project import ADD_CLIP
+from tests.support.repos import Repo
 from tests.support.runs import stages, verdicts
 
 
@@ -195,6 +196,18 @@ def test_out_replaces_only_a_run(cli, project, tmp_path):
     assert [cli("build", project.file, "--out", run).status for _ in range(2)] == [0, 0]
     assert cli("build", project.file, "--out", run, "--baseline", run).status == 2
     assert (run / "run.json").exists()
+
+
+@pytest.mark.parametrize("checkout", [False, True])
+def test_runs_inside_the_source_do_not_become_part_of_it(cli, project, monkeypatch, checkout):
+    if checkout:
+        Repo(project.source).commit()
+    monkeypatch.chdir(project.source)
+    records = [cli("build", project.file, "--json", *words).json for words in (["--out", "good"], [], [])]
+    assert cli("release", "good").status == 0
+    records.append(cli("build", project.file, "--json", "--out", "good").json)
+    sources = [record["cells"][0]["components"][0]["source"] for record in records]
+    assert len({(record["inputs"], source["tree"]) for record, source in zip(records, sources, strict=True)}) == 1
 
 
 def test_credentials_reach_no_file_of_the_run(build, project, monkeypatch):

@@ -152,6 +152,16 @@ def test_folders_inside_a_checkout(trees, tmp_path):
     assert {(record.tree, record.commit) for record in records} == {(records[0].tree, None)}
 
 
+def test_a_tracked_run_and_another_programs_record_are_content(trees, tmp_path):
+    record = '{"format": 1, "verdict": "passed"}'
+    repo = Repo(tmp_path / "repo", {"sample/run.json": record})
+    write_files(repo.path, {"out/run.json": record, "out/log": "", "ahead/preflight.json": record})
+    clean = fetch(trees, Source(path=repo.path))
+    assert (trees.files(clean.tree), clean.uncommitted) == (["sample/run.json"], False)
+    write_files(repo.path, {"other/run.json": '{"steps": []}'})
+    assert trees.files(fetch(trees, Source(path=repo.path)).tree) == ["other/run.json", "sample/run.json"]
+
+
 def test_an_edit_of_the_same_size_is_seen_at_once(trees, tmp_path):
     for content in (b"1", b"2", b"3"):
         write_files(tmp_path, {"src/a": content})
