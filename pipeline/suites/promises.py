@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -12,12 +12,13 @@ from pipeline.config.pins import Patch
 from pipeline.plan.cells import Cell
 from pipeline.record.audit import FileAudit
 from pipeline.record.comparison import PromiseCheck
-from pipeline.record.findings import missing_symbol_id
-from pipeline.record.folder import AUDIT, RunFolder, read_json
+from pipeline.record.findings import Finding, missing_symbol_id
+from pipeline.record.folder import AUDIT, INVENTORY, RunFolder, read_json
 from pipeline.record.run import CellRecord, Run
 from pipeline.record.suites import PASSING, Result
 from pipeline.suites.comparing import Side, cell_side
 from pipeline.suites.plugin.ids import Patterns
+from pipeline.suites.symbol_uses import use_of
 from pipeline.text import counted
 
 _Answer = tuple[Literal["kept", "broken", "not-checkable"], str]
@@ -53,7 +54,24 @@ class _Evidence:
         wanted = missing_symbol_id(symbol)
         findings = [finding for finding in self.run.findings if self.cell.id in finding.cells]
         findings += [finding for component in self.cell.components for finding in component.findings]
-        return any(f.id == wanted or (f.kind in ("link", "load") and _names(f.symbols, symbol)) for f in findings)
+        return any(f.id == wanted or (_is_of_missing_symbols(f) and _names(f.symbols, symbol)) for f in findings)
+
+
+@dataclass
+class _Uses:
+    """Each inventory is read once for a symbol, however many cells ask."""
+
+    folder: RunFolder
+    run: Run
+    _known: dict[tuple[str, str], dict[str, str]] = field(default_factory=dict)
+
+    def by_cell(self, component: str, symbol: str) -> dict[str, str]:
+        if (component, symbol) not in self._known:
+            files = {cell.id: self.folder.component(cell.id, component) / INVENTORY for cell in self.run.cells}
+            self._known[component, symbol] = {
+                cell: use for cell, file in files.items() if (use := use_of(symbol, file))
+            }
+        return self._known[component, symbol]
 
 
 def check_promises(
@@ -61,13 +79,14 @@ def check_promises(
 ) -> list[PromiseCheck]:
     """Also names the patch in each change of `run.comparison` that one promised."""
     records, checks = {record.id: record for record in run.cells}, []
+    uses = _Uses(folder, run)
     for cell in (cell for cell in cells if cell.id in records):
         now, before = _Evidence(folder, run, records[cell.id]), None
         if baseline and (old := next((old for old in baseline[1].cells if old.axes == now.cell.axes), None)):
             before = _Evidence(*baseline, old)
         for name, patch, tests, symbols in _promises(cell):
             answers = [(test, _check_tests(test, cell, name, now, before)) for test in tests]
-            answers += [(symbol, _check_symbol(qualified_name(symbol), name, now, before)) for symbol in symbols]
+            answers += [(symbol, _check_symbol(qualified_name(symbol), name, now, before, uses)) for symbol in symbols]
             checks += [
                 PromiseCheck(
                     patch=patch.name, component=name, cell=cell.id, promise=promise, state=state, detail=detail
@@ -144,7 +163,7 @@ def _history(pattern: str, before: _Evidence | None) -> str:
     return "; on the baseline: " + ", ".join(f"{number:,} {state}" for state, number in states.most_common())
 
 
-def _check_symbol(symbol: str, component: str, now: _Evidence, before: _Evidence | None) -> _Answer:
+def _check_symbol(symbol: str, component: str, now: _Evidence, before: _Evidence | None, uses: _Uses) -> _Answer:
     if now.lacks(symbol):
         return "broken", "it is still undefined"
     if unbuilt := _unbuilt(component, now):
@@ -157,8 +176,20 @@ def _check_symbol(symbol: str, component: str, now: _Evidence, before: _Evidence
             return "broken", f"it is undefined in {file.path}"
         if _names(file.external, symbol):
             return "not-checkable", f"{file.path} leaves it to a library that was not audited"
-    was_missing = before and before.lacks(symbol)
-    return "kept", "it links, and was undefined on the baseline" if was_missing else "nothing lacks it"
+    # A misspelt name is never lacking either, so something must show that the symbol exists.
+    if before and before.lacks(symbol):
+        return "kept", "it links, and was undefined on the baseline"
+    if not (used := uses.by_cell(component, symbol)):
+        return "not-checkable", "no object is known to define it or refer to it; check its spelling"
+    if now.cell.id in used:
+        return "kept", used[now.cell.id]
+    other = next(iter(used))
+    return "kept", f"nothing lacks it here, and in {other} {used[other]}"
+
+
+def _is_of_missing_symbols(finding: Finding) -> bool:
+    """Other faults of a link name symbols too, such as one that is defined twice."""
+    return bool(finding.symbols) and finding.id == missing_symbol_id(qualified_name(finding.symbols[0]))
 
 
 def _names(symbols: Sequence[str], wanted: str) -> bool:

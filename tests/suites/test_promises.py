@@ -2,7 +2,8 @@ import pytest
 
 from pipeline.record.audit import FileAudit
 from pipeline.record.findings import Finding, missing_symbol_id
-from pipeline.record.folder import AUDIT, write_json
+from pipeline.record.folder import AUDIT, INVENTORY, write_json
+from pipeline.record.inventory import Inventory, ObjectEntry, Shape, write_inventory
 from pipeline.suites.comparing import compare_runs
 from pipeline.suites.promises import check_promises
 from tests.support.suites import shard, small_matrix, write_run
@@ -65,8 +66,7 @@ def test_a_promise_for_other_cells_is_not_checked(tmp_path):
 @pytest.mark.parametrize(
     ("built", "missing", "audit", "state"),
     [
-        (True, None, {}, "kept"),
-        (True, None, {"external": [f"{SYMBOL}_v2(int)"]}, "kept"),
+        (True, None, {}, "not-checkable"),
         (True, None, {"unresolved": [f"{SYMBOL}(at::Tensor const&)"]}, "broken"),
         (True, None, {"external": [f"{SYMBOL}(at::Tensor const&)"]}, "not-checkable"),
         (True, None, None, "not-checkable"),
@@ -80,5 +80,23 @@ def test_promised_symbols(tmp_path, built, missing, audit, state):
         run.findings = [Finding(id=missing_symbol_id(missing), kind="link", message="", cells=["linux-gfx942"])]
     if audit is not None:
         write_json(folder.component("linux-gfx942", "lib") / AUDIT, [FileAudit(path="lib.so", **audit)])
+    [check] = check_promises(promising(tmp_path, symbols=SYMBOL), folder, run, None)
+    assert check.state == state
+
+
+@pytest.mark.parametrize(
+    ("form", "defined", "state"),
+    [
+        ("elf", "_ZN2at3hip6detail13group_gemm_ckEi", "kept"),
+        ("coff", "?group_gemm_ck@detail@hip@at@@YAXH@Z", "kept"),
+        ("elf", "_ZN2at4cuda6detail13group_gemm_ckEi", "not-checkable"),
+    ],
+)
+def test_a_definition_counts_by_its_qualified_name(tmp_path, form, defined, state):
+    folder, run = write_run(tmp_path / "run", {"gfx942": []})
+    place = folder.component("linux-gfx942", "lib")
+    write_json(place / AUDIT, [FileAudit(path="lib.so", external=[f"{SYMBOL}_v2(int)"])])
+    entry = ObjectEntry(command="", inputs=[], shape=Shape(format=form, defined={"strong": [0]}))
+    write_inventory(place / INVENTORY, Inventory(names=[defined], objects={"a.o": entry}))
     [check] = check_promises(promising(tmp_path, symbols=SYMBOL), folder, run, None)
     assert check.state == state

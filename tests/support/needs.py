@@ -20,7 +20,7 @@ NEEDS = {
     "tests/formats/*": CMAKE,
     "tests/preflight/test_[akpr]*": CMAKE + LLVM,
     "tests/runs/test_cache.py::*incremental*": ("ccache",),
-    "tests/runs/test_[bchtu]*": CMAKE,
+    "tests/runs/test_[bchptu]*": CMAKE,
     "tests/suites/test_other_runners.py*": (*CMAKE, "gtest/gtest.h", "benchmark/benchmark.h"),
 }
 
