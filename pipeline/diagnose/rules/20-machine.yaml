@@ -26,7 +26,8 @@ rules:
            paging file is too small, not enough memory, insufficient memory, memory allocation failure, "can't allocate memory",
            error C1060, error C1076, error C1002, error C3859, error LNK1102, "[WinError 1455]", "allocation failed",
            OOM killer, not enough space to allocate, not enough storage is available, "resource exhausted: out of", 内存不足, 页面文件太小]
-    unless: ['static TLS block', 'Buffer allocation failed', 'HSA_STATUS|hip[A-Z]|cuda[A-Z]', '^-- ', '\d\)?: error.*bad_alloc']
+    unless: ['static TLS block', 'Buffer allocation failed', 'HSA_STATUS|hip[A-Z]|cuda[A-Z]', '^-- ', '\d\)?: error.*bad_alloc',
+             &sources_own_words ':\d+: error: (?:#error|static.assert|[^:]*$)']
     explains: *starved
     recoverable: true
 
@@ -43,6 +44,7 @@ rules:
     text: [no space left on device, not enough space on the disk, disk quota exceeded, insufficient disk space, disk is full,
            out of diskspace, not enough disk, out of disk space, not enough free disk, "enough free space in", "[Errno 28]", "[WinError 112]", error LNK1180, error LNK1106, "ENOSPC:",
            设备上没有空间, kein Speicherplatz mehr, 磁盘空间不足, Aucun espace disponible]
+    unless: [*sources_own_words]
     explains: [compile, link, configure, patch, network]
 
   - name: path-too-long
