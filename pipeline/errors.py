@@ -63,3 +63,8 @@ class MachineError(Refusal):
     """This machine cannot do it: no engine, no network, no disk."""
 
     status = Exit.MACHINE
+
+    @property
+    def reason(self) -> str:
+        """As a run records it, for what did not run."""
+        return str(self)

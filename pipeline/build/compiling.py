@@ -13,6 +13,7 @@ from pipeline.build.incremental import bring_workspace_to, seal
 from pipeline.build.job import Job, step_inputs, workspace
 from pipeline.build.preparing import Prepared, as_reused
 from pipeline.build.recipes import recipe_of
+from pipeline.build.starving import stop_if_starved
 from pipeline.build.stepping import Site, run_steps
 from pipeline.build.workshop import Workshop
 from pipeline.executors.base import Executor
@@ -161,6 +162,7 @@ class Compilation:
                 findings=done.findings,
                 compiler_cache=take_statistics(job),
             )
+            stop_if_starved(done, self.site, self.prepared.record)
             if any(stage.name == "build" and stage.status == "passed" for stage in done.stages) or done.ok:
                 keep_inventory(self.executor, job, self.key, self._folder / INVENTORY)
             inspect_build(self.executor, job, built, self.site, self.prepared.diffs, files)

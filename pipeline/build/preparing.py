@@ -10,6 +10,7 @@ import msgspec
 
 from pipeline.build.job import Job, step_inputs, workspace
 from pipeline.build.recipes import recipe_of
+from pipeline.build.starving import stop_if_starved
 from pipeline.build.stepping import Site, Stepped, run_steps
 from pipeline.build.workshop import Workshop
 from pipeline.config.matrix import Component
@@ -86,6 +87,7 @@ def hipify_stage(
         (site.folder / log).parent.mkdir(parents=True, exist_ok=True)
         (site.folder / log).write_bytes(content)
     done = result.done
+    stop_if_starved(done, site, record)
     _note(record, done if ran_at == site.folder else Stepped(as_reused(done.stages), done.findings))
     record.tree = result.tree or record.tree
 

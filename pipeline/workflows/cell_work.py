@@ -125,7 +125,7 @@ class CellWork:
             yield
         except MachineError as error:
             self.fault = error
-            self.stop(str(error))
+            self.stop(error.reason)
 
     def _components(self) -> Iterator[tuple[str, Component]]:
         for name, component in self.cell.components.items():

@@ -77,7 +77,7 @@ def _run_tests(
         except MachineError as fault:
             faults.append(fault)
             for suite in records[cell.id].suites:
-                suite.reason = str(fault) if suite.reason == INTERRUPTED else suite.reason
+                suite.reason = fault.reason if suite.reason == INTERRUPTED else suite.reason
         progress.finish(cell.id, settle_cell(records[cell.id]).verdict)
 
     with Progress([cell.id for cell in cells]) as progress:

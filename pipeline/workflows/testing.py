@@ -10,6 +10,7 @@ import msgspec
 
 from pipeline.build.job import Job, step_inputs, workspace
 from pipeline.build.recipes import recipe_of
+from pipeline.build.starving import stop_if_starved
 from pipeline.build.stepping import Site, full_disk, run_steps
 from pipeline.build.workshop import Workshop
 from pipeline.config.matrix import Matrix
@@ -206,6 +207,7 @@ class Testing:
             site = Site(self.site.folder, rule_files=self.site.rule_files)
             remove_folder(self.site.folder / planned.folder)
             done = run_steps(executor, setup.steps, site, planned.folder)
+            stop_if_starved(done, site)
             if not done.ok:
                 reason = f"its environment could not be set up: {done.findings[0].message}"
                 return msgspec.structs.replace(

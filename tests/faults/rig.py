@@ -16,6 +16,7 @@ from pipeline.executors.engine import OWNER_LABEL, connect
 from pipeline.paths import CACHE_VARIABLE, shipped
 from tests.conftest import Result
 from tests.support.project import Project
+from tests.support.repos import write_files
 from tests.support.runs import outcome
 from tests.support.steps import wait_for
 
@@ -43,6 +44,18 @@ if(GATED)
   add_custom_target(gate ALL sh ${CMAKE_SOURCE_DIR}/gate.sh ${CMAKE_INSTALL_PREFIX} DEPENDS meter VERBATIM)
 endif()
 """
+# Stands in for the hipify of a torch wheel.
+_HIPIFY = """\
+from pathlib import Path
+def matched_files_iter(*_, **__): return []
+def hipify(project_directory, is_pytorch_extension, **_):
+    if is_pytorch_extension:
+        Path(project_directory, "first/offset.h").write_text("#define OFFSET 1\\n")
+        {then}
+    else:
+        Path(project_directory, "translated.h").write_text("#define HIP 1\\n")
+    return dict()
+"""
 
 
 class Rig:
@@ -63,6 +76,16 @@ class Rig:
         """One that is finished by the time the other is held."""
         self.project.matrix["matrix"]["flavour"] = ["first", "second"]
         self.project.matrix["cells"] = [{"when": {"flavour": "first"}, "options": {"GATED": "OFF"}}]
+
+    def add_hipify(self, then="pass"):
+        """`then` is a line of Python that ends the project's translation."""
+        translator = _HIPIFY.format(then=then)
+        files = {"torch/include/c10/cuda/stream.h": "", "torch/utils/hipify/hipify_python.py": translator}
+        write_files(self.project.root / "torch", files)
+        matrix, headers = self.project.matrix, {"recipe": "torch-headers", "source": {"path": "torch"}}
+        matrix["matrix"] = {"gpu": ["gfx942"]}
+        matrix["components"] = {"torch": headers, **matrix["components"]}
+        self.project.component |= {"needs": ["torch"], "expect": {"targets": False}}
 
     def start(self, *words):
         """Without `words`, the build."""

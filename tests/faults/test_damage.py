@@ -6,21 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support.repos import write_files
 from tests.support.runs import outcome, stages
-
-# Stands in for the hipify of a torch wheel.
-TORCH = {
-    "torch/include/c10/cuda/stream.h": "",
-    "torch/utils/hipify/hipify_python.py": """\
-from pathlib import Path
-def matched_files_iter(*_, **__): return []
-def hipify(project_directory, is_pytorch_extension, **_):
-    if is_pytorch_extension:
-        Path(project_directory, "first/offset.h").write_text("#define OFFSET 1\\n")
-    return {}
-""",
-}
 
 
 def garble(file):
@@ -74,11 +60,7 @@ def test_a_workspace_and_the_compiler_cache(build, cache, undisturbed):
 
 @pytest.mark.parametrize("how", [garble, *(pytest.param(how, marks=pytest.mark.slow) for how in (cut, os.unlink))])
 def test_git_objects_and_the_hipified_tree(build, rig, cache, how):
-    write_files(rig.project.root / "torch", TORCH)
-    matrix = rig.project.matrix
-    matrix["matrix"] = {"gpu": ["gfx942"]}
-    matrix["components"] = {"torch": {"recipe": "torch-headers", "source": {"path": "torch"}}, **matrix["components"]}
-    rig.project.component |= {"needs": ["torch"], "expect": {"targets": False}}
+    rig.add_hipify()
     first = build().json
     assert (first["verdict"], stages(first)["hipify"]["status"]) == ("passed", "passed")
     translated = subprocess.check_output(["git", "hash-object", "--stdin"], input=b"#define OFFSET 1\n").decode()

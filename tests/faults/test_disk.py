@@ -33,8 +33,8 @@ def test_the_cache_fills_during_a_step(rig, disk, undisturbed):
     rig.cache = disk / "cache"
     rig.order("fill")
     result = rig.run()
-    assert result.status in (1, 3) and "No space left" in result.err, result.err
-    assert {finding["kind"] for finding in rig.record["findings"]} <= {"infrastructure"}
+    assert result.status == 3 and "No space left" in result.err, result.err
+    assert (rig.record["verdict"], rig.record["findings"]) == ("incomplete", [])
     rig.release()
     next(rig.cache.glob("work/*/build/filler")).unlink()
     assert rig.outcome() == undisturbed
@@ -62,7 +62,6 @@ def until_there_is_room(rig, disk, cli, step, before=lambda: None):
         if result.status == 0:
             assert pages
             return result.json
-        findings = result.json.get("findings", [])
-        assert result.status in (1, 3) and "No space left" in result.err, (pages, result.err)
-        assert {finding["kind"] for finding in findings} <= {"infrastructure"}, (pages, result.err)
+        assert result.status == 3 and "No space left" in result.err, (pages, result.err)
+        assert not result.json.get("findings"), (pages, result.err)
     pytest.fail("no amount of room was enough")

@@ -28,9 +28,8 @@ def test_a_step_runs_out_of_memory(rig, undisturbed):
     connect().api.update_container(*rig.containers(process), mem_limit="128m", memswap_limit="128m")
     rig.order("eat")
     result = rig.finish(process)
-    [finding] = result.json["findings"]
-    assert (result.status, finding["kind"], finding["rule"]) == (1, "infrastructure", "out-of-memory")
-    assert "memory_per_job" in finding["message"]
+    assert (result.status, result.json["verdict"], result.json["findings"]) == (3, "incomplete", [])
+    assert "ran out of memory; raise the component's 'memory_per_job'" in reasons(result.json)
     starved = rig.out.rename(rig.root / "starved")
 
     rig.release()
