@@ -9,13 +9,13 @@ from pipeline.build.workshop import Workshop
 from pipeline.cli.output import print_json, progress, say
 from pipeline.cli.runs import add_machine_options, show
 from pipeline.cli.selection import add_matrix, add_select, add_try, chosen_matrix, try_arguments, with_tries
-from pipeline.config.load import load_matrix
 from pipeline.config.matrix import Matrix
 from pipeline.errors import BadInput, Exit
 from pipeline.executors.masking import without_credentials
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import UNPATCHED
 from pipeline.report.progress import Progress
+from pipeline.workflows.inputs import kept_matrix
 from pipeline.workflows.run import BuildRequest, build
 
 
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> Exit:
     origin = RunFolder.at(args.origin) if args.origin else None
     if origin and args.matrix:
         raise BadInput("--from takes the matrix from the run; do not name one too")
-    matrix = load_matrix(origin.matrix) if origin else chosen_matrix(args)
+    matrix = kept_matrix(origin) if origin else chosen_matrix(args)
     shop = Workshop(progress, args.executor, args.jobs)
     request = BuildRequest(
         matrix=with_tries(matrix, args, None if args.dry_run else shop.trees),

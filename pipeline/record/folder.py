@@ -61,6 +61,11 @@ class RunFolder:
         return self.path / "inputs" / "matrix.yaml"
 
     @property
+    def tried(self) -> Path:
+        """The components whose source in that matrix is from `--source`, each with its ref or null."""
+        return self.path / "inputs" / "tried.json"
+
+    @property
     def baseline(self) -> "RunFolder":
         return RunFolder(self.path / "baseline")
 

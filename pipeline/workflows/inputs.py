@@ -11,11 +11,12 @@ from pydantic import BaseModel
 
 from pipeline.build.preparing import fetched
 from pipeline.build.workshop import Workshop
+from pipeline.config.load import load_matrix
 from pipeline.config.matrix import Component, Matrix, Toolchain
 from pipeline.config.pins import Source, TriedSource
 from pipeline.executors.dockerfile import context_files
 from pipeline.executors.masking import without_credentials
-from pipeline.record.folder import RunFolder, write_json
+from pipeline.record.folder import RunFolder, read_json, write_json
 from pipeline.store.digests import digest, file_digest
 
 # A larger local source stays where it is; the run holds its path and tree id.
@@ -28,7 +29,27 @@ def keep_inputs(shop: Workshop, matrix: Matrix, folder: RunFolder) -> str:
     """Returns their digest. Files are named by content, so it is the same on every machine."""
     document = _Keeper(shop, folder.matrix.parent).plain(matrix, None)
     write_json(folder.matrix, document)
+    sources = {name: component.source for name, component in matrix.components.items()}
+    if refs := {name: source.ref for name, source in sources.items() if isinstance(source, TriedSource)}:
+        write_json(folder.tried, refs)
     return digest(document)
+
+
+def kept_matrix(folder: RunFolder) -> Matrix:
+    """To build again. What `--source` named is still not a pin."""
+    matrix = load_matrix(folder.matrix)
+    refs = read_json(folder.tried, dict[str, str | None]) if folder.tried.exists() else {}
+    for part in (part for cell in folder.read().cells for part in cell.components):
+        if part.source and part.source.overridden:  # all that an older run has
+            refs[part.name] = part.source.ref
+    tried = {
+        name: component.model_copy(
+            update={"source": TriedSource.model_construct(**dict(component.source), ref=refs[name])}
+        )
+        for name, component in matrix.components.items()
+        if name in refs
+    }
+    return matrix.model_copy(update={"components": matrix.components | tried})
 
 
 def export_tree(shop: Workshop, tree: str, archive: Path) -> None:
