@@ -10,6 +10,7 @@ import msgspec
 
 from pipeline.build.job import Job, step_inputs, workspace
 from pipeline.build.recipes import recipe_of
+from pipeline.build.restoring import Rehipify
 from pipeline.build.starving import stop_if_starved
 from pipeline.build.stepping import Site, Stepped, run_steps
 from pipeline.build.workshop import Workshop
@@ -122,7 +123,10 @@ def hipified(
                 slot.publish()
             return result, site.folder
 
-    return shop.once(key, translate)
+    result, ran_at = shop.once(key, translate)
+    if result.tree:
+        shop.trees.made_by(result.tree, Rehipify(shop, executor, job({}), tree, needs, result.tree))
+    return result, ran_at
 
 
 def as_reused(stages: list[StageRecord]) -> list[StageRecord]:

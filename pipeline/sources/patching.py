@@ -46,8 +46,7 @@ def apply_patches(
         return quick if whole else _apply_queue(target, tree, patches, verify=True)
 
     patched = trees.healing(make, again=lambda: _apply_queue(target, tree, patches, verify=True))
-    if tree == record.tree:
-        trees.made_by(patched.tree, lambda: _apply_queue(target, tree, patches, verify=True))
+    trees.made_by(patched.tree, lambda: _apply_queue(target, tree, patches, verify=True))
     return patched
 
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support.project import ADD_CLIP
 from tests.support.runs import outcome, stages
 
 
@@ -28,6 +29,11 @@ def damage(cache, how, *globs):
     assert files
     for file in files:
         how(file)
+
+
+def object_of(text):
+    name = subprocess.check_output(["git", "hash-object", "--stdin"], input=text, text=True)
+    return f"sources/objects.git/objects/{name[:2]}/{name[2:40]}"
 
 
 @pytest.fixture
@@ -61,11 +67,14 @@ def test_a_workspace_and_the_compiler_cache(build, cache, undisturbed):
 @pytest.mark.parametrize("how", [garble, *(pytest.param(how, marks=pytest.mark.slow) for how in (cut, os.unlink))])
 def test_git_objects_and_the_hipified_tree(build, rig, cache, how):
     rig.add_hipify()
+    rig.project.add_patch("clip", ADD_CLIP, stage="after-hipify")
+    patched = "".join(line[1:] for line in ADD_CLIP.splitlines(keepends=True)[3:])
     first = build().json
     assert (first["verdict"], stages(first)["hipify"]["status"]) == ("passed", "passed")
-    translated = subprocess.check_output(["git", "hash-object", "--stdin"], input=b"#define OFFSET 1\n").decode()
     for globs in (
-        [f"sources/objects.git/objects/{translated[:2]}/{translated[2:40]}"],
+        [object_of("#define OFFSET 1\n")],
+        [object_of("#define HIP 1\n"), "trees/**/*"],
+        [object_of(patched)],
         ["sources/objects.git/objects/??/*", "trees/**/*"],
         ["sources/**/*", "entries/*/files/hipified.json"],
     ):
@@ -73,7 +82,4 @@ def test_git_objects_and_the_hipified_tree(build, rig, cache, how):
         for built in [*cache.glob("work/*"), *(file.parents[1] for file in cache.glob("entries/*/*/component.json"))]:
             shutil.rmtree(built)
         result = build()
-        if result.status:
-            assert (result.status, "was damaged" in result.err) == (3, True), (globs, result.err)
-            result = build()
         assert (result.status, outcome(result.json)) == (0, outcome(first)), (globs, result.err)
