@@ -128,11 +128,24 @@ def _get(url: str, accept: str = "*/*", encoding: str = "identity") -> Iterator[
         stream=True,
     )
     headers = {"Accept": accept, "Accept-Encoding": encoding}
-    try:
-        if patience > PIP_TIMEOUT:
+    hops: list[str] = []
+
+    def approach(address: str) -> None:
+        known = urljoin(address, "/") in (urljoin(hop, "/") for hop in hops)
+        hops.append(address)
+        if patience > PIP_TIMEOUT and not known:
             # A mirror may need that long to get a file. Any answer about its top page tells it from a silent host.
-            ask("HEAD", urljoin(url, "/"), timeout=CONTACT_SECONDS, allow_redirects=False).close()
-        with ask("GET", url, headers=headers, timeout=(CONTACT_SECONDS, patience)) as response:
+            ask("HEAD", urljoin(address, "/"), timeout=CONTACT_SECONDS, allow_redirects=False).close()
+
+    def follow(response: requests.Response, **_: object) -> None:
+        if response.is_redirect:
+            approach(urljoin(response.url, response.headers["Location"]))
+
+    try:
+        approach(url)
+        with ask(
+            "GET", url, headers=headers, timeout=(CONTACT_SECONDS, patience), hooks={"response": follow}
+        ) as response:
             status, answered = response.status_code, True
             if status >= 400:
                 busy = status >= 500 or status in (408, 429)
@@ -143,7 +156,8 @@ def _get(url: str, accept: str = "*/*", encoding: str = "identity") -> Iterator[
         if isinstance(error, ValueError):
             raise BadInput(f"{_shown(url)} is not a valid address") from error
         if not answered:
-            raise Unreachable(f"cannot reach {_shown(url)}: {_root_cause(error)}") from error
+            way = f", to which {_shown(url)} redirects" if hops[1:] else ""
+            raise Unreachable(f"cannot reach {_shown(hops[-1])}{way}: {_root_cause(error)}") from error
         raise Transient(f"cannot download {_shown(url)}: {_root_cause(error)}") from error
 
 

@@ -159,6 +159,30 @@ def test_a_long_timeout_is_for_slow_files_and_not_for_silent_hosts(web, monkeypa
             assert connection.recv(7) == b"HEAD / "
 
 
+@pytest.mark.parametrize("timeout", ["0.5", "16"])
+def test_a_redirect_to_a_silent_host_is_given_up_as_soon_and_names_it(web, monkeypatch, timeout):
+    monkeypatch.setattr("pipeline.sources.downloads.CONTACT_SECONDS", 0.5)
+    monkeypatch.setattr("pipeline.sources.retries.PAUSES", ())
+    monkeypatch.setenv("PIP_TIMEOUT", timeout)
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        there, began = f"http://127.0.0.1:{mute.getsockname()[1]}/file", time.monotonic()
+        web.routes["/first"] = Reply(status=302, headers={"Location": "/second"})
+        web.routes["/second"] = Reply(status=302, headers={"Location": f"{there}?signature=s3cret"})
+        with pytest.raises(MachineError) as refusal:
+            download(Source(url=f"{web.url}/first", sha256="1" * 64))
+    assert time.monotonic() - began < 10
+    assert str(refusal.value) == f"cannot reach {there}, to which {web.url}/first redirects: timed out"
+
+
+def test_a_redirect_to_a_slow_file_gets_the_long_timeout(web, monkeypatch):
+    monkeypatch.setattr("pipeline.sources.downloads.CONTACT_SECONDS", 0.5)
+    monkeypatch.setenv("PIP_TIMEOUT", "16")
+    with serving() as storage:
+        storage.routes["/slow"] = lambda request: time.sleep(0.7) or Reply(b"slow")
+        web.routes["/file"] = Reply(status=302, headers={"Location": f"{storage.url}/slow"})
+        assert download(Source(url=f"{web.url}/file", sha256=sha256(b"slow"))).read_bytes() == b"slow"
+
+
 def test_a_timeout_that_is_no_number(web, monkeypatch):
     monkeypatch.setenv("PIP_TIMEOUT", "long")
     with pytest.raises(BadInput, match="number of seconds"):
