@@ -14,9 +14,9 @@ from pipeline.errors import BadInput, Exit
 from pipeline.executors.masking import without_credentials
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import UNPATCHED
-from pipeline.report.progress import Progress
 from pipeline.workflows.inputs import kept_matrix
 from pipeline.workflows.run import BuildRequest, build
+from pipeline.workflows.watching import watching
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,8 +49,7 @@ def run(args: argparse.Namespace) -> Exit:
     )
     if args.dry_run:
         return _dry_run(shop, request, as_json=args.json)
-    with Progress([cell.id for cell in request.selected()]) as shown:
-        shop.on_note = shown.note
+    with watching(shop, [cell.id for cell in request.selected()]) as shown:
         finished = build(shop, request, shown)
     return show(finished, as_json=args.json)
 

@@ -15,9 +15,9 @@ from pipeline.errors import BadInput, Exit
 from pipeline.executors.masking import without_credentials
 from pipeline.record.folder import RunFolder
 from pipeline.report.preflight import print_preflight, publish_preflight
-from pipeline.report.progress import Progress
 from pipeline.workflows.preflight import DEFAULT_BUDGET, Flown, PreflightRequest, preflight
 from pipeline.workflows.preflight_extension import ExtensionRequest, matrix_for, preflight_extensions
+from pipeline.workflows.watching import watching
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -75,8 +75,7 @@ def _check_extensions(args: argparse.Namespace) -> Exit:
         out=args.out,
         arguments=_arguments(args),
     )
-    with Progress([cell.id for cell in request.selected()]) as shown:
-        shop.on_note = shown.note
+    with watching(shop, [cell.id for cell in request.selected()]) as shown:
         flown = preflight_extensions(shop, request, shown)
     return _show(flown, args)
 
@@ -93,8 +92,7 @@ def _check_matrix(args: argparse.Namespace) -> Exit:
         out=args.out,
         arguments=_arguments(args),
     )
-    with Progress([cell.id for cell in request.selected()]) as shown:
-        shop.on_note = shown.note
+    with watching(shop, [cell.id for cell in request.selected()]) as shown:
         flown = preflight(shop, request, shown)
     return _show(flown, args)
 

@@ -14,7 +14,6 @@ from pipeline.plan.expand import plan_cells, select
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import UNPATCHED, CellRecord, Run
 from pipeline.record.suites import SuiteRecord
-from pipeline.report.progress import Progress
 from pipeline.store.digests import file_digest
 from pipeline.store.entries import empty_folder
 from pipeline.text import suggestion
@@ -23,6 +22,7 @@ from pipeline.workflows.planned import INTERRUPTED
 from pipeline.workflows.run_folders import sole_writer
 from pipeline.workflows.testing import Selection, Testing, timed_run
 from pipeline.workflows.verdicts import settle, settle_cell, unfinished
+from pipeline.workflows.watching import watching
 
 
 def run_tests(
@@ -80,8 +80,7 @@ def _run_tests(
                 suite.reason = fault.reason if suite.reason == INTERRUPTED else suite.reason
         progress.finish(cell.id, settle_cell(records[cell.id]).verdict)
 
-    with Progress([cell.id for cell in cells]) as progress:
-        shop.on_note = progress.note
+    with watching(shop, [cell.id for cell in cells]) as progress:
         for cell in cells:
             if not shop.toolchains.obstacle(cell):
                 shop.toolchains.ready(cell)

@@ -23,6 +23,7 @@ from pipeline.workflows.preflight import RECORD, PreflightRequest, preflight
 from pipeline.workflows.retest import run_tests
 from pipeline.workflows.run import BuildRequest, build
 from pipeline.workflows.testing import Selection
+from pipeline.workflows.watching import watching
 
 
 @dataclass(frozen=True)
@@ -87,8 +88,7 @@ class Prober:
     @contextmanager
     def _progress(self, shop: Workshop, doing: str) -> Iterator[Progress]:
         shop.notify(doing)
-        with Progress([self.request.cell]) as progress:
-            shop.on_note = progress.note
+        with watching(shop, [self.request.cell]) as progress:
             yield progress
 
 
