@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from pipeline.console import one_line
-from pipeline.record.run import Run
 from pipeline.report.blocks import Block, Card, Line, Paragraph, Section, Span, Table
 from pipeline.report.grid import CellView
 from pipeline.report.sections import sections
@@ -44,12 +43,8 @@ def escape(text: str) -> str:
     return _SPECIAL.sub(r"\\\g<0>", one_line(text).strip()).replace("@", "@&#8203;")
 
 
-def render_markdown(run: Run, *, limit: int | None = None) -> str:
-    """Within `limit` bytes of UTF-8: long lists are shortened first, and then whole sections go."""
-    return markdown_of(View(run), limit)
-
-
 def markdown_of(view: View, limit: int | None = None) -> str:
+    """Within `limit` bytes of UTF-8: long lists are shortened first, and then whole sections go."""
     head, parts = _head(view), sections(view)
     if limit is None:
         return _joined([head, _grid(view), *(_section(view, part, MOST_ROWS) for part in parts)])

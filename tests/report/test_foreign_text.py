@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from pipeline.report.actions import publish
-from pipeline.report.markdown import escape, render_markdown
+from pipeline.report.markdown import escape, markdown_of
 from pipeline.report.progress import Progress
 from pipeline.report.terminal import print_report
+from pipeline.report.view import View
 from tests.support import records
 
 COMMAND_LIKE = [
@@ -71,7 +72,7 @@ def test_workflow_commands_are_only_our_own(text, folder, monkeypatch):
 
 
 def tags(run):
-    return re.findall(r"<(/?\w+|!)", MARKDOWN.render(render_markdown(run)))
+    return re.findall(r"<(/?\w+|!)", MARKDOWN.render(markdown_of(View(run))))
 
 
 @pytest.mark.parametrize("text", MARKUP)

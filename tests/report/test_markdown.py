@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from pipeline.report.markdown import render_markdown
+from pipeline.report.markdown import markdown_of
+from pipeline.report.view import View
 from tests.support import records
 
 
@@ -11,7 +12,7 @@ def headings(text):
 
 
 def test_the_verdict_and_grid_lead_and_the_sections_keep_their_order():
-    text = render_markdown(records.failed_run())
+    text = markdown_of(View(records.failed_run()))
     assert text.startswith("# ❌ Failed: 1 of 5 cells passed, 4 failed\n")
     assert text.index("| System | gfx90a |") < text.index("## ")
     assert headings(text) == [
@@ -29,7 +30,7 @@ def test_the_verdict_and_grid_lead_and_the_sections_keep_their_order():
 
 def test_long_lists_are_shortened_before_any_section_goes():
     run = records.large_run(2000)
-    whole, short = render_markdown(run), render_markdown(run, limit=30_000)
+    whole, short = markdown_of(View(run)), markdown_of(View(run), limit=30_000)
     assert "And 1,500 more in the HTML report." in whole
     assert "And 1,990 more in the HTML report." in short
     assert headings(short) == headings(whole)
@@ -38,18 +39,18 @@ def test_long_lists_are_shortened_before_any_section_goes():
 @pytest.mark.parametrize("limit", [0, 3, 60, 700, 1500, 3000, 5000])
 def test_any_limit_is_kept_by_whole_sections(limit):
     run = records.failed_run()
-    text = render_markdown(run, limit=limit)
+    text = markdown_of(View(run), limit=limit)
     assert len(text.encode()) <= limit
-    whole = render_markdown(run)
+    whole = markdown_of(View(run))
     assert all(section.strip() in whole for section in text.partition("Left out for size")[0].split("\n## "))
     assert ("Left out for size" in text) == (limit >= 700)
 
 
 def test_failures_are_the_last_to_go():
-    assert headings(render_markdown(records.failed_run(), limit=2000)) == ["Failures"]
+    assert headings(markdown_of(View(records.failed_run()), limit=2000)) == ["Failures"]
 
 
 def test_one_huge_section_does_not_take_the_others_with_it():
     run = records.failed_run()
     run.findings[0].excerpt = ["é" * 100_000]
-    assert len(headings(render_markdown(run, limit=50_000))) == 7
+    assert len(headings(markdown_of(View(run), limit=50_000))) == 7
