@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -48,7 +49,10 @@ class Workshop:
         return digest(ENTRY_FORMAT, inputs)
 
     def subset(self, tree: str, globs: Sequence[str]) -> str:
-        return self.once(("subset", tree, tuple(globs)), lambda: self.trees.subset(tree, globs))
+        make = partial(self.trees.subset, tree, globs)
+        part = self.once(("subset", tree, tuple(globs)), lambda: self.trees.healing(make))
+        self.trees.made_by(part, make)
+        return part
 
     def shared_checkout(self, tree: str) -> Path:
         """A folder with the tree's files, which no step may write to."""

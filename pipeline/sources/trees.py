@@ -146,11 +146,7 @@ class Trees:
             keep = selector(globs)
             return self.objects.tree_of({path: e for path, e in self.objects.entries(tree).items() if keep(path)})
 
-        if not globs:
-            return tree
-        part = self.healing(lambda: self.objects.once(("subset", tree, list(globs)), str, make, self.has))
-        self.made_by(part, make)
-        return part
+        return self.objects.once(("subset", tree, list(globs)), str, make, self.has) if globs else tree
 
     def export(self, tree: str, archive: Path) -> None:
         """Writes a .tar.gz that depends on the tree alone, and that `fetch` turns back into it."""
