@@ -81,7 +81,7 @@ def _commands(cell: dict) -> str:
 
 def _widened(folder: Path, copies: int) -> Path:
     """The default matrix with each cell several times. The seed keeps ccache from taking one copy for another."""
-    default = find_matrix("default")
+    default = find_matrix("default").resolve()
     if copies == 1:
         return default
     for name in ("matrices", "docker", "patches"):
