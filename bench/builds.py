@@ -15,8 +15,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from bench.measure import PRODUCT, Cost, Row, timed
 from pipeline.build.job import SCRIPTS
 from pipeline.build.workshop import Workshop
@@ -50,6 +48,16 @@ cell() {{
 SYNC = """python3 /scripts/hipify.py project /needs/torch-headers /new
 (cd /new; find . -type f | while read -r f; do cmp -s "$f" "/src/$f" || install -D "$f" "/src/$f"; done)"""
 
+# Compiles the library's sources once more. The seed keeps ccache from taking one copy for another.
+COPY = """
+add_library({name} OBJECT)
+foreach(property SOURCES INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_OPTIONS LINK_LIBRARIES)
+  get_property(value TARGET native_kernels PROPERTY ${{property}})
+  set_property(TARGET {name} PROPERTY ${{property}} ${{value}})
+endforeach()
+target_compile_options({name} PRIVATE -frandom-seed={name})
+"""
+
 
 @dataclass(frozen=True)
 class Contest:
@@ -79,29 +87,14 @@ def _commands(cell: dict) -> str:
     return "\n".join(lines)
 
 
-def _widened(folder: Path, copies: int) -> Path:
-    """The default matrix with each cell several times. The seed keeps ccache from taking one copy for another."""
-    default = find_matrix("default").resolve()
-    if copies == 1:
-        return default
-    for name in ("matrices", "docker", "patches"):
-        shutil.copytree(shipped(name), folder / name)
-    document, numbers = yaml.safe_load(default.read_bytes()), [str(number) for number in range(copies)]
-    axes = document["matrix"]
-    axes |= {"copy": numbers, "include": [cell | {"copy": n} for cell in axes["include"] for n in numbers]}
-    flags = {f"CMAKE_{language}_FLAGS_RELEASE": "-O3 -DNDEBUG -frandom-seed=${copy}" for language in ("CXX", "HIP")}
-    document["cells"].append({"options": flags})
-    (wide := folder / "matrices/wide.yaml").write_text(yaml.safe_dump(document, sort_keys=False))
-    return wide
-
-
 def _contest(folder: Path, glob: str, copies: int) -> Contest:
-    kernels, file = shutil.copytree(shipped("kernels"), folder / "kernels"), _widened(folder, copies)
-    matrix = load_matrix(file)
+    kernels, matrix = shutil.copytree(shipped("kernels"), folder / "kernels"), load_matrix(find_matrix("default"))
+    with (kernels / "CMakeLists.txt").open("a") as cmake:
+        cmake.writelines(COPY.format(name=f"copy{number}") for number in range(1, copies))
     pin = matrix.components["torch-headers"].source
     wheel = download(pin)
     download(pin.model_copy(update={"url": str(wheel)}), store=Store(folder / "cache"))
-    command = [*PRODUCT, "build", str(file), "--cell", glob, "--baseline", "none", "--source", f"kernels={kernels}"]
+    command = [*PRODUCT, "build", "--cell", glob, "--baseline", "none", "--source", f"kernels={kernels}"]
     script = LOOP.format(
         scripts=shlex.quote(str(SCRIPTS)),
         wheel=shlex.quote(str(wheel)),
@@ -125,19 +118,19 @@ def _row(work: str, costs: tuple[Cost, Cost], ratio: float, seconds: float | Non
 
 def _cold_cell(copies: int) -> tuple[Cost, Cost]:
     with tempfile.TemporaryDirectory() as folder:
-        return _contest(Path(folder), f"{ONE_CELL}*", copies).both()
+        return _contest(Path(folder), ONE_CELL, copies).both()
 
 
 def measure(scale: float = 1) -> list[Row]:
-    """`scale` is the number of copies of each cell."""
+    """`scale` is how many times each cell compiles its sources."""
     copies = max(1, round(scale))
-    each = f", {copies} copies" if copies > 1 else ""
+    each = f", {copies} times the sources" if copies > 1 else ""
     # One compile takes most of a lone cell's time, and varies by as much as the target allows.
     rows = [_row(f"One cold cell{each}", _best(_cold_cell(copies) for _ in range(5 if copies == 1 else 1)), 1.05)]
     with tempfile.TemporaryDirectory() as folder:
         contest = _contest(Path(folder), "*", copies)
         rows.append(_row(f"The default matrix, cold{each}", contest.both(), 0.9))
-        rows.append(_row(f"Nothing changed{each}", _best(contest.both() for _ in range(3)), 0.1, seconds=copies))
+        rows.append(_row(f"Nothing changed{each}", _best(contest.both() for _ in range(3)), 0.1, seconds=1))
         with Path(folder, "kernels/src/iir_cuda.cu").open("a") as kernel:
             kernel.write("\nint edited_for_the_benchmark() { return 1; }\n")
         return [*rows, _row(f"One kernel file edited{each}", contest.both(), 1.0)]

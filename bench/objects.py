@@ -8,7 +8,7 @@ from bench.measure import PRODUCT, Row, timed
 from pipeline.paths import CACHE_VARIABLE
 from tests.support.project import Project
 
-OBJECTS = 1000
+OBJECTS = 300
 _PLANTED = "int nowhere(void);\nint planted(void) { return nowhere(); }\n"
 
 
