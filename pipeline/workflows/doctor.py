@@ -75,11 +75,22 @@ def _source(shop: Workshop, label: str, source: Source) -> Check:
         return Check("source", False, str(refusal))
 
 
+def _host_fault(shop: Workshop, cell: Cell) -> str | None:
+    """A build would stop at the same `setup` or `versions`. An image is not asked, since it may not exist yet."""
+    try:
+        if shop.toolchains.kind(cell) == "host":
+            shop.toolchains.described(cell)
+    except Refusal as refusal:
+        return str(refusal)
+    return None
+
+
 def _outlook(shop: Workshop, cell: Cell, sources: dict[str, Check], gpus: Sequence[Gpu]) -> CellOutlook:
     try:
         obstacle, system = shop.toolchains.obstacle(cell), shop.toolchains.system(cell)
     except Refusal:
         return CellOutlook(cell.id, cell.required, "no Docker engine", dict.fromkeys(cell.suites, "no Docker engine"))
+    obstacle = obstacle or _host_fault(shop, cell)
     lost = [name for name, part in cell.components.items() if not sources[_label(part.source)].ok]
     earlier: dict[str, Status] = dict.fromkeys(cell.suites, "passed")
     suites = {

@@ -28,6 +28,14 @@ def test_doctor_names_a_missing_engine_and_a_lost_source(cli, project, tmp_path,
     assert [check["name"] for check in result.json["checks"] if not check["ok"]] == ["engine", "source"]
 
 
+def test_doctor_names_a_tool_that_the_host_lacks(cli, project):
+    project.toolchain["versions"] = {"nvcc": ["no-such-nvcc", "--version"]}
+    result = cli("doctor", project.file, "--json")
+    [cell] = result.json["cells"]
+    assert result.status == 3
+    assert "no-such-nvcc" in cell["cannot_build"]
+
+
 def test_shell_enters_the_failed_cell_with_its_build_tree(build, cli, project):
     project.component |= {"options": {"WITH_PEAK": "OFF"}, "env": {"MARK": "from the matrix"}}
     run = build()[1]["folder"]
