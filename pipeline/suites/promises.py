@@ -180,7 +180,8 @@ def _check_symbol(symbol: str, component: str, now: _Evidence, before: _Evidence
     if before and before.lacks(symbol):
         return "kept", "it links, and was undefined on the baseline"
     if not (used := uses.by_cell(component, symbol)):
-        return "not-checkable", "no object is known to define it or refer to it; check its spelling"
+        advice = "one in a cell that was left out may" if now.run.unselected else "check its spelling"
+        return "not-checkable", f"no object is known to define it or refer to it; {advice}"
     if now.cell.id in used:
         return "kept", used[now.cell.id]
     other = next(iter(used))

@@ -45,7 +45,9 @@ def test_a_call_that_a_patch_takes_out_needs_the_baseline_or_another_cell(build,
     project.matrix["matrix"]["flavour"] = ["full", "lean"]
     project.matrix["cells"] = [{"when": {"flavour": "lean"}, "options": {"WITH_PEAK": "OFF"}}]
     project.add_patch("guard", GUARD_PEAK, promises={"symbols": ["peak"]})
-    assert checks(build("--cell", "*lean")[1])[0][0] == "not-checkable"
+    assert checks(build("--cell", "*lean")[1]) == [
+        ("not-checkable", "no object is known to define it or refer to it; one in a cell that was left out may")
+    ]
     assert checks(build("--cell", "*lean", "--baseline", "unpatched")[1]) == [
         ("kept", "it links, and was undefined on the baseline")
     ]
