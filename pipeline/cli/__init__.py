@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pipeline.console import inert, write_line
-from pipeline.errors import BadInput, MachineError, Refusal
+from pipeline.errors import BadInput, MachineError, Problem, Refusal
 from pipeline.text import suggestion
 
 COMMANDS = {
@@ -64,8 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         name = error.object[max(0, error.start - 80) : error.end + 80]
         return _refuse(BadInput(f"the name {name!a} is not UTF-8; rename it"), as_json="--json" in words)
     except KeyboardInterrupt:
-        print("rocm-pipeline: interrupted; finished stages are kept", file=sys.stderr)
-        return INTERRUPTED
+        return _stop([Problem("interrupted; finished stages are kept")], INTERRUPTED, as_json="--json" in words)
     finally:
         signal.signal(signal.SIGTERM, previous)
 
@@ -112,10 +111,14 @@ def _without_command(words: list[str]) -> int:
 
 
 def _refuse(refusal: Refusal, *, as_json: bool) -> int:
-    for problem in refusal.problems:
+    return _stop(refusal.problems, refusal.status, as_json=as_json)
+
+
+def _stop(problems: Sequence[Problem], status: int, *, as_json: bool) -> int:
+    for problem in problems:
         write_line(sys.stderr, inert(f"rocm-pipeline: {problem}"))
     if as_json:
         from pipeline.cli.output import print_json
 
-        print_json({"error": refusal.problems[0], "errors": refusal.problems})
-    return refusal.status
+        print_json({"error": problems[0], "errors": problems})
+    return status

@@ -105,7 +105,7 @@ def _show_status(args: argparse.Namespace, status: "Status", **more: object) -> 
             say(heading := title)
         say(f"  {row.patch:<{width}}  {row.state.replace('-', ' '):<13}  {row.detail}".rstrip())
     states = [row.state.replace("-", " ") for row in status.rows]
-    counts = ", ".join(f"{states.count(state)} {state}" for state in dict.fromkeys(states))
+    counts = ", ".join(f"{state} ({states.count(state)})" for state in dict.fromkeys(states))
     say(f"{_VERDICTS[status.exit]}: {counts or 'no patches'}")
     return status.exit
 

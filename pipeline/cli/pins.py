@@ -120,8 +120,10 @@ def _diff(args: argparse.Namespace) -> Exit:
 
 
 def _say_difference(one: "Difference") -> None:
+    from pipeline.sources.addresses import Address
+
     say(f"{_label(one.name, one.scope)}: {one.before or 'none'} -> {one.after or 'none'}")
-    if one.repository_before and one.repository and one.repository_before != one.repository:
+    if one.repository_before and one.repository and Address.of(one.repository_before) != Address.of(one.repository):
         say(f"  {one.repository_before} -> {one.repository}")
     for sign, commits in (("+", one.added), ("-", one.removed)):
         for commit in commits:

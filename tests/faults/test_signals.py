@@ -67,6 +67,7 @@ def test_an_interrupt_keeps_finished_cells_and_compiled_files(rig, undisturbed, 
     assert rig.containers(process) == []
     result = rig.finish(process)
     assert (result.status, "interrupted" in result.err) == (130, True)
+    assert result.json["error"]["message"].startswith("interrupted")
     assert (rig.record["verdict"], list(verdicts(rig.record).values())) == ("incomplete", ["passed", "incomplete"])
     assert rig.run("report", rig.out).status == 4
 

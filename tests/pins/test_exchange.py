@@ -183,3 +183,10 @@ def test_each_pin_is_imported_from_its_own_cells(cli, write, tmp_path, commits, 
     matrix = write(HEAD + component("audio", AUDIO, A, more=on_windows(AUDIO, B)))
     changes = cli("pins", "import", "run", matrix, *words, "--json").json["changes"]
     assert [(change["scope"], change["after"]) for change in changes] == [(scope, C) for scope in moved]
+
+
+@pytest.mark.parametrize(("address", "moved"), [(f"{AUDIO}.git", False), (f"{AUDIO}-next", True)])
+def test_a_diff_names_the_repository_only_if_it_is_another(cli, write, tmp_path, address, moved):
+    write_run(tmp_path / "run", {"linux": C})
+    result = cli("pins", "diff", "run", write(HEAD + component("audio", address, A)), "--offline")
+    assert (f"{C} -> {A}" in result.out, address in result.out) == (True, moved)
