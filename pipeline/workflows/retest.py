@@ -1,6 +1,7 @@
 """`test`: the suites of a run that is already built, perhaps on another machine."""
 
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -35,7 +36,7 @@ def run_tests(
 def _run_tests(
     shop: Workshop, folder: RunFolder, globs: Sequence[str], components: Sequence[str], selection: Selection
 ) -> Finished:
-    matrix, run = load_matrix(folder.matrix, check_paths=False), folder.read()
+    began, matrix, run = time.monotonic(), load_matrix(folder.matrix, check_paths=False), folder.read()
     records = {cell.id: cell for cell in run.cells}
     cells = select([cell for cell in plan_cells(matrix) if cell.id in records], globs, components)
     known = dict.fromkeys(name for cell in cells for name in cell.suites)
@@ -91,6 +92,7 @@ def _run_tests(
             raise
     if selection.tests:
         _keep_matches(run)
+    run.seconds = round(run.seconds + time.monotonic() - began, 3)
     return conclude(results, run, matrix, faults, promises=not selection.tests)
 
 
@@ -98,7 +100,7 @@ def _apart(folder: RunFolder, run: Run, cells: Sequence[Cell], selection: Select
     """A few tests cannot stand for their suite, so they get a record of their own and the run keeps its verdict."""
     planned = {cell.id: cell for cell in cells}
     run.cells = [record for record in run.cells if record.id in planned]
-    run.baseline, run.unselected = None, list(planned)
+    run.baseline, run.unselected, run.seconds = None, list(planned), 0
     run.inputs += " (selected tests)"  # never merged into a verdict on the matrix
     for record in run.cells:
         names = [name for name in planned[record.id].suites if not selection.suites or name in selection.suites]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.paths import CACHE_VARIABLE
+from pipeline.record.folder import RunFolder
 from tests.support.project import ADD_CLIP
 
 
@@ -44,6 +45,13 @@ def test_one_test_does_not_stand_for_its_suite(cli, built_elsewhere):
     assert (result.status, result.json["cells"][0]["suites"][0]["counts"]) == (0, {"pass": 1})
     assert cli("test", run, "--test", "tests/test_meter.py::test_nothing").status == 4
     assert cli("report", run, "--gate").status == 4
+
+
+def test_the_time_of_a_run_includes_its_later_tests(cli, built_elsewhere):
+    run = built_elsewhere()
+    built = RunFolder(run).read().seconds
+    record = cli("test", run, "--json").json
+    assert record["seconds"] > built + record["cells"][0]["suites"][0]["seconds"]
 
 
 def test_a_changed_artifact_is_refused(cli, built_elsewhere):
