@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pipeline.binaries.audit import audit, findings
 from pipeline.cli.output import print_json, say
+from pipeline.config.gpus import shipped_families
 from pipeline.errors import BadInput, Exit
 from pipeline.record.audit import FileAudit, Kernel
 from pipeline.text import counted, listed
@@ -34,7 +35,9 @@ def run(args: argparse.Namespace) -> Exit:
     files = audit(args.files, provided_by=args.provided_by)
     if not files:
         raise BadInput(f"there is no binary in {listed(map(str, args.files))}")
-    targets = [target for text in args.target for target in text.replace(",", " ").replace(";", " ").split()]
+    words = [word for text in args.target for word in text.replace(",", " ").replace(";", " ").split()]
+    families = {name.lower(): targets for name, targets in shipped_families().items()}
+    targets = [target for word in words for target in families.get(word.lower(), [word])]
     found = findings(files, targets=targets, kernels=args.kernel)
     verdict = "failed" if found else "passed"
     if args.json:

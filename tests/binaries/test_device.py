@@ -122,6 +122,11 @@ def test_expected_targets_and_kernels(code, cli):
     ]
 
 
+def test_a_family_stands_for_its_targets(code, cli):
+    [finding] = cli("audit", code / "gfx90a", "--target", "GFX94X-dcgpu", "--json").json["findings"]
+    assert finding["message"] == "no file has device code for gfx942, only for gfx90a"
+
+
 def kernel(name="void ns::add<float>(float*)", target="gfx942", **figures):
     usual = {"vgprs": 10, "sgprs": 20, "scratch_bytes": 0, "code_bytes": 1000, "occupancy": 8}
     return Kernel(name=name, target=target, **usual | figures)
