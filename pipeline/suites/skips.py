@@ -1,6 +1,7 @@
 """The entries of a suite's skip lists that hold for a cell."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from pipeline.config.schema import read_model
@@ -12,18 +13,23 @@ from pipeline.plan.cells import Cell
 
 def skip_list(cell: Cell, name: str, suite: Suite, source: Path) -> dict[str, str]:
     """Reasons by entry. `source` is the tree that the tests come from."""
+    return skips_of_tree(
+        cell, name, suite, lambda path: file.read_bytes() if (file := source / path).is_file() else None
+    )
+
+
+def skips_of_tree(cell: Cell, name: str, suite: Suite, read: Callable[[str], bytes | None]) -> dict[str, str]:
+    """As `skip_list`, for a tree that need not be checked out."""
     entries = [*suite.skips, *(entry for path in suite.skip_files for entry in read_model(SkipFile, path).skips)]
     entries = [entry for entry in entries if cell.matches(entry.when)]
     if any(entry.versions for entry in entries):
-        releases = _releases(name, suite, source)
+        releases = _releases(name, suite.version or (read("version.txt") or b"").decode("utf-8-sig", "replace"))
         entries = [e for e in entries if not e.versions or any(matches_any(r, e.versions) for r in releases)]
     return {str(entry.test): str(entry.reason) for entry in reversed(entries)}
 
 
-def _releases(name: str, suite: Suite, source: Path) -> list[str]:
+def _releases(name: str, text: str) -> list[str]:
     """2.11.0a0 is of the releases 2, 2.11 and 2.11.0."""
-    file = source / "version.txt"
-    text = suite.version or (file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else "")
     if not (version := re.search(r"\d+(?:\.\d+)*", text)):
         raise BadInput(f"suite {name} has skips for some versions only; give it a 'version', or version.txt in 'files'")
     parts = version[0].split(".")

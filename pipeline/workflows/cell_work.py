@@ -11,11 +11,13 @@ from pipeline.build.stepping import Site
 from pipeline.build.toolchains import Ready
 from pipeline.build.workshop import Workshop
 from pipeline.config.matrix import Component, Matrix
+from pipeline.config.suites import Suite
 from pipeline.errors import MachineError
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import needed_by
 from pipeline.record.folder import INVENTORY, RunFolder
 from pipeline.record.run import CellRecord
+from pipeline.suites.skips import skips_of_tree
 from pipeline.workflows.planned import INTERRUPTED, planned_cell
 
 
@@ -82,6 +84,17 @@ class CellWork:
                 hipify_stage(self.shop, self.ready.executor, self.cell, name, self.prepared, self.site)
                 patch_stage(self.shop, component, self.prepared[name], "after-hipify")
                 self._stop_if_failed(name)
+
+    def check_skip_lists(self) -> None:
+        """Refuses now what would else be refused after the build."""
+
+        def read(suite: Suite, path: str) -> bytes | None:
+            return self.shop.trees.read(self.shop.subset(self.prepared[suite.component].tree, suite.files), path)
+
+        for name, suite in self.cell.suites.items():
+            with self.machine_faults():
+                if not self.stopped:
+                    skips_of_tree(self.cell, name, suite, partial(read, suite))
 
     def compile(self, side_by_side: int) -> None:
         for name, component in self._components():

@@ -69,6 +69,8 @@ def _build(shop: Workshop, request: BuildRequest, progress: Progress) -> Finishe
 
     try:
         prepare_cells(shop, works + before)
+        for work in works + before:
+            work.check_skip_lists()
         _build_and_test(shop, request, works, before, progress)
     except BaseException:
         with suppress(OSError):

@@ -89,3 +89,13 @@ def test_the_gate_names_a_cell_that_has_no_suites_and_did_not_build(cli, build, 
     project.matrix["matrix"]["flavour"] = ["a", "b"]
     result = cli("report", build("--cell", "*a")[1]["folder"], "--gate", "--json", "--out", tmp_path / "merged")
     assert (result.status, [gap.split(":")[0] for gap in result.json["gate"]]) == (4, ["linux-cpu-flavourb"])
+
+
+def test_skips_for_a_version_that_is_not_known_are_refused_before_the_build(cli, project, tmp_path):
+    project.write("version.txt", "2.11.0\n")
+    project.suite |= {"files": ["tests/**"], "skips": [{"test": "test_x", "reason": "slow", "versions": ["2.11"]}]}
+    result = cli("build", project.file, "--out", tmp_path / "run")
+    assert (result.status, "version.txt in 'files'" in result.err) == (2, True)
+    assert not list(tmp_path.glob("run/**/configure.log"))
+    project.suite["files"].append("version.txt")
+    assert cli("build", project.file, "--out", tmp_path / "run").status == 0
