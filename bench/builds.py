@@ -129,7 +129,8 @@ def measure(scale: float = 1) -> list[Row]:
     rows = [_row(f"One cold cell{each}", _best(_cold_cell(copies) for _ in range(5 if copies == 1 else 1)), 1.05)]
     with tempfile.TemporaryDirectory() as folder:
         contest = _contest(Path(folder), "*", copies)
-        rows.append(_row(f"The default matrix, cold{each}", contest.both(), 0.9))
+        # With many sources the loop keeps both cores busy too.
+        rows.append(_row(f"The default matrix, cold{each}", contest.both(), 0.9 if copies == 1 else 1.05))
         rows.append(_row(f"Nothing changed{each}", _best(contest.both() for _ in range(3)), 0.1, seconds=1))
         with Path(folder, "kernels/src/iir_cuda.cu").open("a") as kernel:
             kernel.write("\nint edited_for_the_benchmark() { return 1; }\n")

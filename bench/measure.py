@@ -3,12 +3,18 @@
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 PRODUCT = (sys.executable, "-m", "pipeline")
+# A process starts with its parent's peak memory, so the parent must be small.
+_STOPWATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(status, time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass(frozen=True, order=True)
@@ -31,8 +37,8 @@ def growth(usual: Row, larger: Row, factor: float) -> Row:
     time_grew = larger.product.seconds / usual.product.seconds
     memory_grew = larger.product.megabytes / usual.product.megabytes
     work = f"{larger.work}: {time_grew:.1f} times the time, {memory_grew:.1f} times the memory"
-    met = max(time_grew, memory_grew) <= 1.1 * factor
-    return Row(work, larger.product, f"{factor:g} times the usual size's", met, larger.baseline)
+    met = larger.met and max(time_grew, memory_grew) <= 1.1 * factor
+    return Row(work, larger.product, f"{factor:g} times the usual size's; {larger.target}", met, larger.baseline)
 
 
 def timed(
@@ -40,14 +46,11 @@ def timed(
 ) -> Cost:
     """Runs the command once. A time counts only if the command ended with the expected status."""
     os.sync()  # or it would pay for writing out what its set-up left in memory
-    started = time.perf_counter()
-    process = subprocess.Popen(argv, cwd=cwd, env={**os.environ, **(env or {})}, stdout=subprocess.DEVNULL)
-    _, wait_status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - started
-    process.returncode = os.waitstatus_to_exitcode(wait_status)
-    if process.returncode != status:
-        raise RuntimeError(f"{argv} exited {process.returncode}, not {status}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+    command = [sys.executable, "-S", "-c", _STOPWATCH, *argv]
+    ended, seconds, kilobytes = subprocess.check_output(command, cwd=cwd, env={**os.environ, **(env or {})}).split()
+    if int(ended) != status:
+        raise RuntimeError(f"{argv} ended with {int(ended)}, not {status}")
+    return Cost(float(seconds), int(kilobytes) / 1024)
 
 
 def best(argv: Sequence[str | Path], *, times: int = 3, status: int = 0, env: Mapping[str, str] | None = None) -> Cost:

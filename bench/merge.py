@@ -87,5 +87,7 @@ def measure(scale: float = 1) -> list[Row]:
         quarter, whole = _merge(cells // 4, results // 4, enabled), _merge(cells, results, enabled)
         met = whole.seconds <= 5 * quarter.seconds and whole.megabytes <= MOST_MEGABYTES * max(1, scale)
         work = f"merge {cells} cells and {results:,} results, {changed} changed"
-        rows.append(Row(work, whole, "at most 1 GB, and 5 times the time of a quarter as many", met, quarter))
+        rows.append(
+            Row(work, whole, f"at most {max(1, scale):g} GB, and 5 times the time of a quarter as many", met, quarter)
+        )
     return rows
