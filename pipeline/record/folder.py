@@ -13,6 +13,7 @@ Value = TypeVar("Value")
 _MOST_INDENTED_BYTES = 32 * 2**20  # nobody reads more by eye, and indenting triples the memory
 
 # In the folder of a cell's component:
+RUN_PARTS = ("inputs", "cells", "sources", "baseline", "selected", "report.html", "report.md", "run.json")
 ARTIFACTS = "artifacts"
 AUDIT = "audit.json"  # list[FileAudit]
 EVIDENCE = "evidence.json"  # Evidence

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from pipeline.record.folder import RUN_PARTS, RunFolder
 from pipeline.record.sources import SourceRecord
 from pipeline.sources import git
 from pipeline.sources.trees import Trees, selector, walk
 from pipeline.store.digests import digest
 
-# The files that mark a folder as this tool's output, and how each begins.
+# The files that mark this tool's output, and how each begins.
 _RECORD = re.compile(rb'\{\s*"format":\s*\d+,\s*"verdict":')
 _MARKS = {
     "/run.json": _RECORD,
@@ -26,9 +27,11 @@ def read_folder(trees: Trees, folder: Path, only: Sequence[str], *, submodules: 
     own = f"{cache.relative_to(folder).as_posix()}/" if cache.is_relative_to(folder) else "/"
     files = list(_files(folder, submodules))
     outputs = list(_outputs(folder, files))
-    left_out = (own, *outputs)
+    left_out = (own, *(f"{output}/" for output in outputs))
     paths = [
-        path for path in files if "/__pycache__/" not in f"/{path}" and not path.startswith(left_out) and keep(path)
+        path
+        for path in files
+        if "/__pycache__/" not in f"/{path}" and not f"{path}/".startswith(left_out) and keep(path)
     ]
     status = (
         "status",
@@ -75,16 +78,28 @@ def _files(folder: Path, submodules: bool) -> Iterator[str]:
 
 
 def _outputs(folder: Path, files: Sequence[str]) -> Iterator[str]:
-    """Runs and releases inside a source, which would else grow by each of them. One that git tracks is content."""
+    """Runs and releases inside a source, which would else grow by each of them. What git tracks is content."""
     endings = tuple(_MARKS)
     for name in files:
-        if not f"/{name}".endswith(endings) or "/" not in name or (file := folder / name).is_symlink():
+        if not f"/{name}".endswith(endings) or (file := folder / name).is_symlink():
             continue
         start = next(start for ending, start in _MARKS.items() if f"/{name}".endswith(ending))
         with file.open("rb") as stream:
             marked = start.match(stream.read(64))
-        if marked and not ask(file.parent, "ls-files", "--", file.name).stdout:
-            yield name.removesuffix(file.name)
+        for part in _written_with(file) if marked else ():
+            if part != folder and not ask(part.parent, "--literal-pathspecs", "ls-files", "--", part.name).stdout:
+                yield part.relative_to(folder).as_posix()
+
+
+def _written_with(mark: Path) -> list[Path]:
+    """Only what this tool wrote: `--out` may hold other files, and a record may be saved anywhere."""
+    home = mark.parent
+    if mark.name == "preflight.json":
+        return [mark, home / "cells"]
+    if mark.name == "run.json" and RunFolder(home).matrix.is_file():
+        is_release = (home / "SHA256SUMS").is_file() and not (home / "cells").exists()
+        return [home] if is_release else [home / part for part in RUN_PARTS]
+    return [home] if mark.name == ".gitignore" else [mark]
 
 
 class _Present:

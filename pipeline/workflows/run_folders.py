@@ -10,12 +10,11 @@ import msgspec
 
 from pipeline.errors import BadInput, MachineError
 from pipeline.plan.cells import Cell
-from pipeline.record.folder import ARTIFACTS, INVENTORY, RunFolder
+from pipeline.record.folder import ARTIFACTS, INVENTORY, RUN_PARTS, RunFolder
 from pipeline.store.digests import digest
 from pipeline.store.entries import Store, remove_folder
 
 DEFAULT_PARENT = Path("rocm-runs")
-_PARTS = ("inputs", "cells", "sources", "baseline", "selected", "report.html", "report.md", "run.json")
 
 
 def sole_writer(store: Store, run: Path | None) -> AbstractContextManager[None]:
@@ -36,7 +35,7 @@ def new_run_folder(
     folder = RunFolder(out.resolve())
     if any(other.path.is_relative_to(folder.path) for other in reading):
         raise BadInput("--out would replace a run that this command reads; name another folder", out)
-    taken = [part for part in _PARTS if (folder.path / part).exists()]
+    taken = [part for part in RUN_PARTS if (folder.path / part).exists()]
     for file in inputs:
         if any(file.resolve().is_relative_to(folder.path / part) for part in taken):
             raise BadInput("--out would replace this input of the build; name another folder", file)

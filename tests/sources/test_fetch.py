@@ -155,11 +155,21 @@ def test_folders_inside_a_checkout(trees, tmp_path):
 def test_a_tracked_run_and_another_programs_record_are_content(trees, tmp_path):
     record = '{"format": 1, "verdict": "passed"}'
     repo = Repo(tmp_path / "repo", {"sample/run.json": record})
-    write_files(repo.path, {"out/run.json": record, "out/log": "", "ahead/preflight.json": record})
+    run = {"out/run.json": record, "out/inputs/matrix.yaml": "", "out/cells/log": ""}
+    write_files(repo.path, run | {"ahead/preflight.json": record, "ahead/cells/log": ""})
     clean = fetch(trees, Source(path=repo.path))
     assert (trees.files(clean.tree), clean.uncommitted) == (["sample/run.json"], False)
     write_files(repo.path, {"other/run.json": '{"steps": []}'})
     assert trees.files(fetch(trees, Source(path=repo.path)).tree) == ["other/run.json", "sample/run.json"]
+
+
+@pytest.mark.parametrize("checkout", [False, True])
+@pytest.mark.parametrize("saved", ["run.json", "preflight.json", "bisect.json"])
+def test_what_lies_beside_a_record_or_a_run_stays(trees, tmp_path, checkout, saved):
+    own, record = {"a/inputs/data": "", "a/test_a.py": "", "b/test_b.py": ""}, '{"format": 1, "verdict": "passed"}'
+    Repo(tmp_path / "src", own) if checkout else write_files(tmp_path / "src", own)
+    write_files(tmp_path / "src", {f"a/{saved}": record, "b/run.json": record, "b/inputs/matrix.yaml": ""})
+    assert trees.files(fetch(trees, Source(path=tmp_path / "src")).tree) == list(own)
 
 
 def test_an_edit_of_the_same_size_is_seen_at_once(trees, tmp_path):
