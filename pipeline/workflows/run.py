@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from pipeline.build.preparing import fetched
+from pipeline.build.starving import Starved
 from pipeline.build.workshop import Workshop
 from pipeline.config.matrix import Matrix
 from pipeline.errors import MachineError, Problem
@@ -27,7 +28,7 @@ from pipeline.workflows.run_folders import copy_baseline, new_run_folder, sole_w
 from pipeline.workflows.testing import Testing, keep_test_sources
 from pipeline.workflows.verdicts import settle, settle_cell, unfinished
 
-_AT_ONCE = 8  # fetches or errands, most of which only wait
+_FETCHES_AT_ONCE = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +83,12 @@ def _build(shop: Workshop, request: BuildRequest, progress: Progress) -> Finishe
     if baseline_run:
         folder.baseline.write(settle(baseline_run))
     run.notes += _toolchain_drift(request.origin, run)
+    # Curing a compiler's hunger may be the very point of a patch.
+    starved = {work.cell.id: work.fault.reason for work in before if isinstance(work.fault, Starved)}
+    run.notes += [f"The unpatched baseline of {cell} did not finish: {why}" for cell, why in starved.items()]
+    faults = [work.fault for work in works + [work for work in before if work.cell.id not in starved] if work.fault]
     run.seconds = round(time.monotonic() - began, 3)
-    return conclude(folder, run, matrix, [work.fault for work in works + before if work.fault])
+    return conclude(folder, run, matrix, faults)
 
 
 def _local_inputs(matrix: Matrix) -> list[Path]:
@@ -103,7 +108,7 @@ def _fetch_all(shop: Workshop, cells: Sequence[Cell]) -> None:
         return []
 
     jobs = [(cell, name) for cell in cells for name in cell.components]
-    faults = shop.each(fault_of, jobs, _AT_ONCE)
+    faults = shop.each(fault_of, jobs, _FETCHES_AT_ONCE)
     if cells and len({cell.id for (cell, _), fault in zip(jobs, faults, strict=True) if fault}) == len(cells):
         raise MachineError.of(dict.fromkeys(problem for fault in faults for problem in fault))
 
@@ -159,7 +164,7 @@ def prepare_cells(shop: Workshop, works: Sequence[CellWork]) -> None:
         if work.for_baseline and work.cell.id in failed and not work.stopped:
             work.stop("the patched cell did not get as far as its build")
         work.start_toolchain()
-    shop.each(_run_ahead, [errand for work in works for errand in work.errands()], _AT_ONCE)
+    shop.each(_run_ahead, [errand for work in works for errand in work.errands()], shop.resources.cores)
     for work in works:
         work.describe_toolchain()
     if all(work.stopped for work in works) and all(work.fault for work in works if not work.for_baseline):

@@ -118,3 +118,12 @@ def test_an_interrupt_does_not_wait_for_a_download(rig):
         assert rig.finish(process, 60).status == 130
         server.shutdown()
     assert list(rig.cache.glob("entries/*")) == []
+
+
+@pytest.mark.parametrize("executor", ["host", pytest.param("docker", marks=[pytest.mark.docker, pytest.mark.slow])])
+def test_after_a_step_that_hung_the_same_command_ends_as_undisturbed(rig, undisturbed):
+    rig.project.component["timeout"] = "8s"
+    result = rig.finish(rig.held())
+    assert (result.status, result.json["findings"][0]["rule"]) == (1, "time-limit")
+    rig.release()
+    assert rig.outcome() == undisturbed

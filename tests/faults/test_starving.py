@@ -52,12 +52,29 @@ def test_an_error_in_the_source_beside_it_still_fails(rig, build):
         'int f(void) { return complain("No space left on device", undeclared); }',
         '_Static_assert(0, "not enough memory for a tile");',
         "#error the disk is full",
+        'void bad(void) __attribute__((error("not enough memory for a tile")));\nvoid f(void) { bad(); }',
     ],
 )
 def test_a_source_that_only_speaks_of_it_fails(rig, build, line):
     rig.project.write("peak.c", f"int complain(const char *, int);\n{line}\n")
     result = build()
     assert (result.status, [finding["kind"] for finding in result.json["findings"]]) == (1, ["compile"])
+
+
+def test_in_doubt_an_optional_cell_fails(rig, build):
+    rig.project.edit("CMakeLists.txt", "install(", 'message(FATAL_ERROR "not enough memory in LDS")\ninstall(')
+    rig.project.matrix["cells"] = [{"required": False}]
+    result = build()
+    assert (result.status, result.json["verdict"], len(result.json["findings"])) == (1, "failed", 1)
+
+
+def test_a_patch_may_cure_it(rig, build):
+    compile_with(rig.project, "peak.c", KILLED)
+    rig.project.edit("CMakeLists.txt", "if(NOT SPARED)", "if(NOT EXISTS ${CMAKE_SOURCE_DIR}/spared)")
+    rig.project.add_patch("spare", "--- /dev/null\n+++ b/spared\n@@ -0,0 +1 @@\n+yes\n")
+    result = build("--baseline", "unpatched")
+    assert (result.status, result.json["verdict"]) == (0, "passed")
+    assert "The unpatched baseline of linux-cpu did not finish: out of memory" in result.json["notes"][0]
 
 
 def test_in_hipify(rig, build):

@@ -16,12 +16,14 @@ INPUTS = {
     "a variable": lambda p, n: p.component.update(env={"CFLAGS": f"-DUNUSED={n}"}),
     "a patch": lambda p, n: p.add_patch(f"add-{n}", f"--- /dev/null\n+++ b/added-{n}\n@@ -0,0 +1 @@\n+new\n"),
     "the toolchain": lambda p, n: p.toolchain.update(versions={"compiler": ["echo", str(n)]}),
+    "a need's artifacts": lambda p, n: p.matrix["components"]["base"].update(options={"GAIN": str(n + 2)}),
     "the targets": lambda p, n: p.matrix.update(families={"mine": ["gfx942", f"gfx11{n:02}"]}),
 }
 OTHERS = {
     "a file's time": lambda p, n: os.utime(p.source / "level.c", (n, n)),
     "a time limit": lambda p, n: p.component.update(timeout=str(600 + n)),
     "the memory per job": lambda p, n: p.component.update(memory_per_job=f"{n}M"),
+    "a need's source alone": lambda p, n: (p.root / f"base/notes-{n}.txt").write_text("new"),
     "a label": lambda p, n: p.matrix.update(cells=[{"label": f"try {n}"}]),
     "the matrix's name": lambda p, n: p.matrix.update(name=f"name-{n}"),
     "a suite": lambda p, n: p.suite.update(args=["-q"] * n),
@@ -36,7 +38,10 @@ def move_source(project, name):
 
 def test_any_input_and_nothing_else_makes_the_build_run_again(build, project):
     project.matrix |= {"families": {"mine": ["gfx942"]}, "matrix": {"gpu": ["mine"]}}
-    project.component["expect"] = {"targets": False}
+    shutil.copytree(project.source, project.root / "base")
+    base = {"recipe": "cmake", "source": {"path": "base"}, "expect": {"targets": False}}
+    project.matrix["components"] = {"base": base, "meter": project.component}
+    project.component |= {"needs": ["base"], "expect": {"targets": False}}
     build("--no-test")
     changes = [*INPUTS.items(), *OTHERS.items()]
     random.Random(7).shuffle(changes)
@@ -44,6 +49,8 @@ def test_any_input_and_nothing_else_makes_the_build_run_again(build, project):
         change(project, number)
         built = stages(build("--no-test")[1])["build"]
         assert (what, built["status"], built["reused"]) == (what, "passed", what in OTHERS)
+    project.component["expect"]["kernels"] = ["absent"]
+    assert stages(build("--no-test")[1])["audit"]["status"] == "failed"
 
 
 def test_a_suite_runs_again_only_when_it_or_its_artifacts_change(build, project):

@@ -1,11 +1,13 @@
 """What a component's hipify sees of the torch that it needs, and when it runs again."""
 
 import hashlib
+import random
 from pathlib import Path
 
 import pytest
 
 from tests.support.images import write_dockerfile
+from tests.support.project import ADD_CLIP
 from tests.support.repos import write_files
 from tests.support.runs import stages
 
@@ -19,6 +21,7 @@ def hipify(project_directory, is_pytorch_extension, **_):
     print("first edition")
     return {}
 """
+NEW_FILE = "--- /dev/null\n+++ b/late\n@@ -0,0 +1 @@\n+new\n"
 SECOND_EDITION = """\
 --- a/torch/utils/hipify/hipify_python.py
 +++ b/torch/utils/hipify/hipify_python.py
@@ -88,3 +91,31 @@ def test_a_toolchain_that_does_not_answer_is_the_machines_fault_even_if_hipify_f
     }
     result = cli("build", project.file, "--out", project.root / "run")
     assert (result.status, "the toolchain's 'no-python' failed" in result.err) == (3, True), result.err
+
+
+def test_translations_keep_to_the_number_of_jobs(build, project, torch):
+    trace = project.root / "trace"
+    with (project.root / "torch/torch/utils/hipify/hipify_python.py").open("a") as translator:
+        mark = f"open({str(trace)!r}, 'a').write"
+        translator.write(f"{mark}('+'); __import__('time').sleep(0.2); {mark}('-')\n")
+    build("--no-test", "--jobs", "1")
+    assert trace.read_text() == "+-+-"
+
+
+def test_any_input_and_nothing_else_makes_hipify_run_again(build, project, torch):
+    translator = project.root / "torch/torch/utils/hipify/hipify_python.py"
+    inputs = {
+        "a source file": lambda: project.write("new.cu", ""),
+        "a patch": lambda: project.add_patch("clip", ADD_CLIP),
+        "the translator": lambda: translator.write_text(f"{TRANSLATOR}# edited\n"),
+        "the toolchain": lambda: project.toolchain.update(versions={"compiler": ["echo", "2"]}),
+    }
+    others = {
+        "an option": lambda: project.component["options"].update(GAIN="3"),
+        "the GPU": lambda: project.matrix["matrix"].update(gpu=["gfx950"]),
+        "a later patch": lambda: project.add_patch("late", NEW_FILE, stage="after-hipify"),
+    }
+    build("--no-test")
+    for what, change in random.Random(7).sample([*inputs.items(), *others.items()], len(inputs | others)):
+        change()
+        assert (what, stages(build("--no-test")[1])["hipify"]["reused"]) == (what, what in others)

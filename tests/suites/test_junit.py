@@ -232,3 +232,11 @@ def test_counting_unchanged_passes_gives_what_spelling_them_out_does(tmp_path_fa
 
 def suite(cases):
     return f'<testsuite name="pytest">{"".join(cases)}</testsuite>'
+
+
+@pytest.mark.parametrize("detailed", [False, True])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_report_as_windows_saves_it(tmp_path, encoding, detailed):
+    cases = '<testcase classname="m"\n  name="a" />\n\n<testcase classname="m" name="b">\n <skipped/> \n</testcase>'
+    (tmp_path / "saved.xml").write_text(f"<testsuite>\n{cases}\n</testsuite>\n\n", encoding, newline="\r\n")
+    assert states(tmp_path / "saved.xml", detailed=detailed) == {"m::a": "pass", "m::b": "skip"}

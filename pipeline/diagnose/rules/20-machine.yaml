@@ -27,7 +27,7 @@ rules:
            error C1060, error C1076, error C1002, error C3859, error LNK1102, "[WinError 1455]", "allocation failed",
            OOM killer, not enough space to allocate, not enough storage is available, "resource exhausted: out of", 内存不足, 页面文件太小]
     unless: ['static TLS block', 'Buffer allocation failed', 'HSA_STATUS|hip[A-Z]|cuda[A-Z]', '^-- ', '\d\)?: error.*bad_alloc',
-             &sources_own_words ':\d+: error: (?:#error|static.assert|[^:]*$)']
+             &sources_own_words ':\d+: error: (?:#error|static.assert|[^:]*$)|\(\d+\): error: (?:#error|static.assert)|error C(?:1189|2338)|undefined (?:reference|symbol)|declared with .?(?:attribute|error)']
     explains: *starved
     recoverable: true
 
