@@ -40,6 +40,8 @@ while read -r _; do
   done
   echo $kills
 done"""
+# The engine carries two streams, and would weave them together in any order, even within a line.
+_ONE_STREAM = ("/bin/sh", "-c", 'exec "$@" 2>&1', "sh")
 _GRACE_SECONDS = 30
 
 
@@ -105,7 +107,9 @@ class Container:
     ) -> int:
         """Returns the exit status. The caller enforces `timeout`; here it only bounds the wait for a dead engine."""
         api = self._client.api
-        execution = api.exec_create(self.name, list(argv), environment=dict(env), workdir=cwd)["Id"]
+        through_shell = not self._windows and all(map(str.isidentifier, env))  # it would drop other variables
+        words = [*(_ONE_STREAM if through_shell else ()), *argv]
+        execution = api.exec_create(self.name, words, environment=dict(env), workdir=cwd)["Id"]
         # Not exec_start: it reads past its own buffer, and so loses output that arrives with the headers.
         url = f"{api.base_url}/v{api.api_version}/exec/{execution}/start"
         with api.post(url, json={"Tty": False}, stream=True, timeout=timeout + _GRACE_SECONDS) as response:

@@ -39,7 +39,7 @@ def test_a_step_gets_its_words_folders_and_path(executor, work, log, tmp_path):
 
     assert (outcome.exit_code, outcome.ok, outcome.timed_out, outcome.out_of_memory) == (7, False, False, False)
     seen_at = executor.locate("work", Folder(work))
-    assert sorted(log.read_text().splitlines()) == [f"[-j3][a b; $HOME 'é'][{seen_at}/x]", "bad", "earlier"]
+    assert log.read_text().splitlines() == ["earlier", f"[-j3][a b; $HOME 'é'][{seen_at}/x]", "bad"]
     assert [file.name for file in work.iterdir()] == ["out"]
 
 
@@ -111,3 +111,13 @@ def test_a_full_disk_stops_the_step(executor, work):
 def test_interact_uses_the_callers_streams(executor, work, capfd):
     assert executor.interact(shell('echo "$SAID"; exit 5', work, env={"SAID": "hello"})) == 5
     assert capfd.readouterr().out.strip() == "hello"
+
+
+def test_output_and_errors_keep_their_order(executor, work, log):
+    executor.run(shell("for n in $(seq 300); do printf $n; echo . >&2; done", work), log)
+    assert log.read_text().splitlines() == [f"{n}." for n in range(1, 301)]
+
+
+def test_a_variable_whose_name_no_shell_takes_arrives(executor, work, log):
+    executor.run(replace(shell("", work, env={"my.name-1": "here"}), argv=("printenv", "my.name-1")), log)
+    assert log.read_text() == "here\n"
