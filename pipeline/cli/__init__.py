@@ -42,8 +42,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def run_and_exit() -> NoReturn:
-    """Start-up makes many objects that live to the end, so searching them for garbage would only slow it."""
-    gc.set_threshold(100_000)
+    """Start-up makes over 100,000 objects that live to the end, so searching them for garbage would only slow it."""
+    gc.set_threshold(250_000)
     status = main()
     gc.freeze()
     raise SystemExit(status)
