@@ -80,9 +80,10 @@ def check_promises(
     """Also names the patch in each change of `run.comparison` that one promised."""
     records, checks = {record.id: record for record in run.cells}, []
     uses = _Uses(folder, run)
+    earlier = {frozenset(old.axes.items()): old for old in baseline[1].cells} if baseline else {}
     for cell in (cell for cell in cells if cell.id in records):
         now, before = _Evidence(folder, run, records[cell.id]), None
-        if baseline and (old := next((old for old in baseline[1].cells if old.axes == now.cell.axes), None)):
+        if baseline and (old := earlier.get(frozenset(now.cell.axes.items()))):
             before = _Evidence(*baseline, old)
         for name, patch, tests, symbols in _promises(cell):
             answers = [(test, _check_tests(test, cell, name, now, before)) for test in tests]
