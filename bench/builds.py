@@ -16,11 +16,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.measure import PRODUCT, Cost, Row, timed
-from pipeline.build.job import SCRIPTS
-from pipeline.build.workshop import Workshop
 from pipeline.config.load import find_matrix, load_matrix
 from pipeline.paths import CACHE_VARIABLE, shipped
 from pipeline.plan.expand import plan_cells
+from pipeline.recipes.job import SCRIPTS
+from pipeline.runtime.context import Context
 from pipeline.sources.downloads import download
 from pipeline.store.entries import Store
 
@@ -99,7 +99,7 @@ def _contest(folder: Path, glob: str, copies: int) -> Contest:
         scripts=shlex.quote(str(SCRIPTS)),
         wheel=shlex.quote(str(wheel)),
         sha256=pin.sha256,
-        image=Workshop().toolchains.ready(plan_cells(matrix)[0]).record.image_id,
+        image=Context().toolchains.ready(plan_cells(matrix)[0]).record.image_id,
         kernels=shlex.quote(str(kernels)),
         patches=shlex.join(str(patch.file) for patch in matrix.components["kernels"].patches),
     )

@@ -13,9 +13,9 @@ from pipeline.plan.expand import plan_cells
 from pipeline.record.folder import RunFolder, read_json, write_json
 from pipeline.record.run import Artifact, CellRecord, Run
 from pipeline.record.suites import Result, Results, SuiteRecord
+from pipeline.stages.planned import planned_cell
 from pipeline.store.digests import digest
 from pipeline.suites.results import write_results
-from pipeline.workflows.planned import planned_cell
 
 CELLS = 256
 RESULTS = 1_000_000

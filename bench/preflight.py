@@ -12,8 +12,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from bench.measure import PRODUCT, Cost, Row, timed
-from pipeline.build.inventory.tree import SOURCES
 from pipeline.config.pins import Source
+from pipeline.inventory.tree import SOURCES
 from pipeline.paths import CACHE_VARIABLE
 from pipeline.record.folder import INVENTORY, read_json
 from pipeline.record.inventory import read_inventory

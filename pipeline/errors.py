@@ -32,7 +32,7 @@ class Problem:
         return f"{place}: {self.message}" if place else self.message
 
 
-class Refusal(Exception):
+class PipelineError(Exception):
     """Word the message as outcome, likely cause, next step."""
 
     status: Exit
@@ -53,13 +53,13 @@ class Refusal(Exception):
         return "\n".join(map(str, self.problems))
 
 
-class BadInput(Refusal):
+class BadInput(PipelineError):
     """The user's files or arguments are wrong."""
 
     status = Exit.BAD_INPUT
 
 
-class MachineError(Refusal):
+class MachineError(PipelineError):
     """This machine cannot do it: no engine, no network, no disk."""
 
     status = Exit.MACHINE

@@ -41,7 +41,7 @@ jobs:
       - *python
       - run: python -m pip install -e ".[test]"
       - run: python -m pytest --slow tests/executors/test_windows.py
-      - run: python -m pytest tests/config tests/actions/test_jobs.py tests/actions/test_merge.py
+      - run: python -m pytest tests/config tests/plan tests/run/test_merge.py
       - uses: ./
         with:
           arguments: plan forks

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pipeline.console import inert, write_line
-from pipeline.errors import BadInput, MachineError, Problem, Refusal
+from pipeline.errors import BadInput, MachineError, PipelineError, Problem
 from pipeline.text import suggestion
 
 COMMANDS = {
@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so SIGTERM cleans up as Ctrl-C does
     try:
         return _dispatch(words)
-    except Refusal as refusal:
+    except PipelineError as refusal:
         return _refuse(refusal, as_json="--json" in words)
     except BrokenPipeError:
         return INTERRUPTED
@@ -69,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _as_refusal(error: OSError) -> Refusal:
+def _as_refusal(error: OSError) -> PipelineError:
     import shutil
 
     if isinstance(error, shutil.Error) and isinstance(error.args[0], list):  # copytree's, one for each file
@@ -110,7 +110,7 @@ def _without_command(words: list[str]) -> int:
     return 0
 
 
-def _refuse(refusal: Refusal, *, as_json: bool) -> int:
+def _refuse(refusal: PipelineError, *, as_json: bool) -> int:
     return _stop(refusal.problems, refusal.status, as_json=as_json)
 
 

@@ -8,18 +8,18 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from pipeline.build.workshop import Workshop
+from pipeline.bisect.request import Bisection, BisectRequest
+from pipeline.bisect.search import bisect
 from pipeline.cli.output import print_json, progress
 from pipeline.cli.runs import add_machine_options
 from pipeline.cli.selection import add_matrix, add_try, chosen_matrix, try_arguments, with_tries
 from pipeline.errors import BadInput, Exit
-from pipeline.executors.masking import without_credentials
 from pipeline.record.folder import RunFolder
+from pipeline.redaction import without_credentials
 from pipeline.report.terminal import print_findings
+from pipeline.runtime.context import Context
 from pipeline.sources.fetch import resolve_ref
 from pipeline.text import counted
-from pipeline.workflows.bisect.request import Bisection, BisectRequest
-from pipeline.workflows.bisect.search import bisect
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,8 +44,8 @@ def _word(text: str) -> str:
 
 
 def run(args: argparse.Namespace) -> Exit:
-    new_shop = partial(Workshop, progress, args.executor, args.jobs)
-    found = bisect(new_shop, _request(new_shop(), args))
+    new_context = partial(Context, progress, args.executor, args.jobs)
+    found = bisect(new_context, _request(new_context(), args))
     if args.json:
         print_json(asdict(found))
     shown = replace(RunFolder(Path(found.run)).read(), findings=[found.finding])
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> Exit:
     return Exit.FAILED if found.first_bad else Exit.INCOMPLETE
 
 
-def _request(shop: Workshop, args: argparse.Namespace) -> BisectRequest:
+def _request(context: Context, args: argparse.Namespace) -> BisectRequest:
     moving, *others = args.source or [""]
     name, _, place = (part.strip() for part in moving.partition("="))
     if not place or "#" in place:
@@ -64,9 +64,9 @@ def _request(shop: Workshop, args: argparse.Namespace) -> BisectRequest:
     def with_sources(*sources: str) -> argparse.Namespace:
         return argparse.Namespace(**{**vars(args), "source": sources})
 
-    matrix = with_tries(chosen_matrix(args), with_sources(f"{name}={place}#{args.good}", *others), shop.trees)
+    matrix = with_tries(chosen_matrix(args), with_sources(f"{name}={place}#{args.good}", *others), context.trees)
     repository = matrix.components[name].source.repository or place
-    bad, *skips = (resolve_ref(shop.trees, repository, ref, progress) for ref in (args.bad, *args.skip))
+    bad, *skips = (resolve_ref(context.trees, repository, ref, progress) for ref in (args.bad, *args.skip))
     words = [args.matrix, *try_arguments(with_sources(*others)), *(["--executor", args.executor] * bool(args.executor))]
     return BisectRequest(
         matrix=matrix,

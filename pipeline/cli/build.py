@@ -5,18 +5,18 @@ import shlex
 from pathlib import Path
 from typing import Literal
 
-from pipeline.build.workshop import Workshop
 from pipeline.cli.output import print_json, progress, say
 from pipeline.cli.runs import add_machine_options, show
 from pipeline.cli.selection import add_matrix, add_select, add_try, chosen_matrix, try_arguments, with_tries
 from pipeline.config.matrix import Matrix
 from pipeline.errors import BadInput, Exit
-from pipeline.executors.masking import without_credentials
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import UNPATCHED
-from pipeline.workflows.inputs import kept_matrix
-from pipeline.workflows.run import BuildRequest, build
-from pipeline.workflows.watching import watching
+from pipeline.redaction import without_credentials
+from pipeline.run.build import BuildRequest, build
+from pipeline.run.inputs import kept_matrix
+from pipeline.run.watching import watching
+from pipeline.runtime.context import Context
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,9 +36,9 @@ def run(args: argparse.Namespace) -> Exit:
     if origin and args.matrix:
         raise BadInput("--from takes the matrix from the run; do not name one too")
     matrix = kept_matrix(origin) if origin else chosen_matrix(args)
-    shop = Workshop(progress, args.executor, args.jobs)
+    context = Context(progress, args.executor, args.jobs)
     request = BuildRequest(
-        matrix=with_tries(matrix, args, None if args.dry_run else shop.trees),
+        matrix=with_tries(matrix, args, None if args.dry_run else context.trees),
         cells=args.cell,
         components=args.component,
         baseline=_baseline(args.baseline, matrix),
@@ -48,9 +48,9 @@ def run(args: argparse.Namespace) -> Exit:
         arguments=_arguments(args),
     )
     if args.dry_run:
-        return _dry_run(shop, request, as_json=args.json)
-    with watching(shop, [cell.id for cell in request.selected()]) as shown:
-        finished = build(shop, request, shown)
+        return _dry_run(context, request, as_json=args.json)
+    with watching(context, [cell.id for cell in request.selected()]) as shown:
+        finished = build(context, request, shown)
     return show(finished, as_json=args.json)
 
 
@@ -72,10 +72,10 @@ def _arguments(args: argparse.Namespace) -> list[str]:
     return [without_credentials(word) for word in words]
 
 
-def _dry_run(shop: Workshop, request: BuildRequest, *, as_json: bool) -> Exit:
-    from pipeline.workflows.dry_run import rehearse
+def _dry_run(context: Context, request: BuildRequest, *, as_json: bool) -> Exit:
+    from pipeline.run.dry_run import dry_run
 
-    cells = rehearse(shop, request)
+    cells = dry_run(context, request)
     if as_json:
         print_json({"cells": cells})
         return Exit.PASSED

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 
-from pipeline.build.job import work_root
 from pipeline.cli.output import print_json, say
 from pipeline.config.values import parse_bytes, parse_seconds
 from pipeline.errors import Exit
 from pipeline.paths import cache_root
+from pipeline.recipes.job import work_root
 from pipeline.store.entries import Store
 from pipeline.store.trimming import choose, pieces, remove
 

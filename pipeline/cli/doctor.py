@@ -5,13 +5,13 @@ from collections import defaultdict
 
 import msgspec
 
-from pipeline.build.workshop import Workshop
 from pipeline.cli.output import print_json, say
 from pipeline.cli.selection import add_matrix, add_select, chosen_matrix
 from pipeline.errors import Exit
 from pipeline.plan.expand import plan_cells, select
+from pipeline.run.doctor import CellSupport, examine
+from pipeline.runtime.context import Context
 from pipeline.text import listed
-from pipeline.workflows.doctor import CellOutlook, examine
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Exit:
     cells = select(plan_cells(chosen_matrix(args)), args.cell, args.component)
-    found = examine(Workshop(executor=args.executor), cells)
+    found = examine(Context(executor=args.executor), cells)
     if args.json:
         print_json(msgspec.structs.asdict(found))
     else:
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> Exit:
     return Exit.PASSED if able else Exit.MACHINE
 
 
-def _show_cell(cell: CellOutlook) -> None:
+def _show_cell(cell: CellSupport) -> None:
     say(f"{cell.id}: " + (f"cannot build: {cell.cannot_build}" if cell.cannot_build else "can build"))
     by_reason = defaultdict(list)
     for name, reason in cell.suites.items():

@@ -11,9 +11,9 @@ from pipeline.errors import BadInput, Exit
 from pipeline.text import counted
 
 if TYPE_CHECKING:
+    from pipeline.patches.queues import QueueFiles
+    from pipeline.patches.status import Status
     from pipeline.sources.trees import Trees
-    from pipeline.workflows.patches.queues import QueueFiles
-    from pipeline.workflows.patches.status import Status
 
 _VERDICTS = {Exit.PASSED: "passed", Exit.FAILED: "failed", Exit.INCOMPLETE: "incomplete"}
 _REF = "a branch, tag or commit; also URL#REF, COMPONENT=REF, or 'pin' (the default); may repeat"
@@ -63,10 +63,10 @@ def _add_arguments_of_add(add: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Exit:
+    from pipeline.patches.queues import QueueFiles
     from pipeline.paths import cache_root
     from pipeline.sources.trees import Trees
     from pipeline.store.entries import Store
-    from pipeline.workflows.patches.queues import QueueFiles
 
     action = {"status": _status, "add": _add, "refresh": _refresh, "drop": _drop, "export": _export}[args.action]
     return action(args, Trees(Store(cache_root())), QueueFiles(_matrix(args)))
@@ -85,8 +85,8 @@ def _matrix(args: argparse.Namespace) -> Path:
 
 
 def _status(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Exit:
-    from pipeline.workflows.patches.queues import queues
-    from pipeline.workflows.patches.status import patch_status
+    from pipeline.patches.queues import queues
+    from pipeline.patches.status import patch_status
 
     chosen = queues(files.load(), args.cell, args.component)
     return _show_status(args, patch_status(trees, chosen, args.ref, args.hipified, progress))
@@ -111,9 +111,9 @@ def _show_status(args: argparse.Namespace, status: "Status", **more: object) -> 
 
 
 def _add(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Exit:
-    from pipeline.workflows.patches.entries import Addition, add
-    from pipeline.workflows.patches.queues import queues
-    from pipeline.workflows.patches.status import Status, in_no_cell, patch_status
+    from pipeline.patches.entries import Addition, add
+    from pipeline.patches.queues import queues
+    from pipeline.patches.status import Status, in_no_cell, patch_status
 
     addition = Addition(args.component, args.change, args.name, args.repository, args.as_file, _settings(args))
     names = add(trees, files, addition, progress)
@@ -136,8 +136,8 @@ def _settings(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _refresh(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Exit:
-    from pipeline.workflows.patches.queues import queues
-    from pipeline.workflows.patches.refresh import Refresher, abort
+    from pipeline.patches.queues import queues
+    from pipeline.patches.refresh import Refresher, abort
 
     chosen = queues(files.load(), args.cell, args.component)
     if args.abort:
@@ -161,7 +161,7 @@ def _refresh(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> E
 
 
 def _drop(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Exit:
-    from pipeline.workflows.patches.entries import drop
+    from pipeline.patches.entries import drop
 
     component, deleted = drop(files, args.patch, args.component, keep_file=args.keep_file)
     if args.json:
@@ -172,8 +172,8 @@ def _drop(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Exit
 
 
 def _export(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Exit:
-    from pipeline.workflows.patches.export import Destination, export
-    from pipeline.workflows.patches.queues import queues
+    from pipeline.patches.export import Destination, export
+    from pipeline.patches.queues import queues
 
     to = Destination(args.to, args.branch or f"patches/{args.component}", args.force)
     chosen = queues(files.load(), args.cell, [args.component])

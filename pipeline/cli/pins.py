@@ -11,8 +11,8 @@ from pipeline.errors import Exit
 from pipeline.text import counted
 
 if TYPE_CHECKING:
-    from pipeline.workflows.pins.diff import Difference
-    from pipeline.workflows.pins.move import Moves
+    from pipeline.pins.diff import Difference
+    from pipeline.pins.move import Moves
 
 _ANY_PINS = "a matrix, related_commits, a PyTorch checkout, ci_commit_pins, a TheRock manifest or a run"
 _VERDICTS = {Exit.PASSED: "passed", Exit.FAILED: "failed", Exit.INCOMPLETE: "incomplete"}
@@ -45,9 +45,9 @@ def run(args: argparse.Namespace) -> Exit:
 
 
 def _check(args: argparse.Namespace) -> Exit:
-    from pipeline.sources.pins.check import check_pins
-    from pipeline.sources.pins.hosts import Hosts
-    from pipeline.workflows.pins.read import read_pins
+    from pipeline.pins.check import check_pins
+    from pipeline.pins.hosts import Hosts
+    from pipeline.pins.read import read_pins
 
     found, hosts = read_pins(args.file), None if args.offline else Hosts(progress)
     result = check_pins(found.pins, found.trusted_owners + args.trust, hosts, datetime.now(UTC).date())
@@ -68,9 +68,9 @@ def _check(args: argparse.Namespace) -> Exit:
 
 def _move(args: argparse.Namespace) -> Exit:
     from pipeline.config.load import find_matrix
-    from pipeline.sources.pins.hosts import Hosts
-    from pipeline.workflows.pins import move
-    from pipeline.workflows.pins.read import matrix_pins, read_pins
+    from pipeline.pins import move
+    from pipeline.pins.hosts import Hosts
+    from pipeline.pins.read import matrix_pins, read_pins
 
     found = matrix_pins(find_matrix(args.matrix))
     pins = move.chosen(found, args.cell, args.component)
@@ -103,9 +103,9 @@ def _say_moves(moves: "Moves", *, dry_run: bool) -> None:
 
 
 def _diff(args: argparse.Namespace) -> Exit:
-    from pipeline.sources.pins.hosts import Hosts
-    from pipeline.workflows.pins.diff import diff_pins
-    from pipeline.workflows.pins.read import read_pins
+    from pipeline.pins.diff import diff_pins
+    from pipeline.pins.hosts import Hosts
+    from pipeline.pins.read import read_pins
 
     hosts = None if args.offline else Hosts(progress)
     differences = diff_pins(read_pins(args.before), read_pins(args.after), hosts)

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import msgspec
 
-from pipeline.build.workshop import Workshop
 from pipeline.cli.output import print_json, progress
 from pipeline.cli.runs import add_machine_options
 from pipeline.cli.selection import add_matrix, add_select, add_try, chosen_matrix, try_arguments, with_tries
 from pipeline.config.values import parse_seconds
 from pipeline.errors import BadInput, Exit
-from pipeline.executors.masking import without_credentials
+from pipeline.preflight.command import DEFAULT_BUDGET, PreflightRequest, PreflightResult, preflight
+from pipeline.preflight.extension.command import ExtensionRequest, matrix_for, preflight_extensions
 from pipeline.record.folder import RunFolder
+from pipeline.redaction import without_credentials
 from pipeline.report.preflight import print_preflight, publish_preflight
-from pipeline.workflows.preflight import DEFAULT_BUDGET, Flown, PreflightRequest, preflight
-from pipeline.workflows.preflight_extension import ExtensionRequest, matrix_for, preflight_extensions
-from pipeline.workflows.watching import watching
+from pipeline.run.watching import watching
+from pipeline.runtime.context import Context
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,9 +64,9 @@ def _arguments(args: argparse.Namespace) -> list[str]:
 
 def _check_extensions(args: argparse.Namespace) -> Exit:
     matrix = matrix_for(args.extension, args.target) if args.extension else chosen_matrix(args)
-    shop = Workshop(progress, args.executor, args.jobs)
+    context = Context(progress, args.executor, args.jobs)
     request = ExtensionRequest(
-        matrix=with_tries(matrix, args, shop.trees),
+        matrix=with_tries(matrix, args, context.trees),
         cells=args.cell,
         components=args.component,
         torch=args.torch,
@@ -75,16 +75,16 @@ def _check_extensions(args: argparse.Namespace) -> Exit:
         out=args.out,
         arguments=_arguments(args),
     )
-    with watching(shop, [cell.id for cell in request.selected()]) as shown:
-        flown = preflight_extensions(shop, request, shown)
-    return _show(flown, args)
+    with watching(context, [cell.id for cell in request.selected()]) as shown:
+        result = preflight_extensions(context, request, shown)
+    return _show(result, args)
 
 
 def _check_matrix(args: argparse.Namespace) -> Exit:
     inventory, matrix = RunFolder.at(args.inventory), chosen_matrix(args)
-    shop = Workshop(progress, args.executor, args.jobs)
+    context = Context(progress, args.executor, args.jobs)
     request = PreflightRequest(
-        matrix=with_tries(matrix, args, shop.trees),
+        matrix=with_tries(matrix, args, context.trees),
         inventory=inventory,
         cells=args.cell,
         components=args.component,
@@ -92,16 +92,16 @@ def _check_matrix(args: argparse.Namespace) -> Exit:
         out=args.out,
         arguments=_arguments(args),
     )
-    with watching(shop, [cell.id for cell in request.selected()]) as shown:
-        flown = preflight(shop, request, shown)
-    return _show(flown, args)
+    with watching(context, [cell.id for cell in request.selected()]) as shown:
+        result = preflight(context, request, shown)
+    return _show(result, args)
 
 
-def _show(flown: Flown, args: argparse.Namespace) -> Exit:
-    for fault in dict.fromkeys(map(str, flown.faults)):
+def _show(result: PreflightResult, args: argparse.Namespace) -> Exit:
+    for fault in dict.fromkeys(map(str, result.faults)):
         progress(f"rocm-pipeline: {fault}")
-    publish_preflight(flown.record, flown.run)
+    publish_preflight(result.record, result.run)
     if args.json:
-        print_json(msgspec.structs.asdict(flown.record))
-    print_preflight(flown.record, flown.run, sys.stderr if args.json else sys.stdout)
-    return flown.status
+        print_json(msgspec.structs.asdict(result.record))
+    print_preflight(result.record, result.run, sys.stderr if args.json else sys.stdout)
+    return result.status

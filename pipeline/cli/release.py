@@ -6,9 +6,9 @@ from pathlib import Path
 from pipeline.cli.output import print_json, say
 from pipeline.errors import Exit
 from pipeline.record.folder import RunFolder
+from pipeline.release.assemble import CHECKSUMS, NOTES, release
 from pipeline.report.actions import set_outputs
 from pipeline.text import counted
-from pipeline.workflows.release import CHECKSUMS, NOTES, release
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

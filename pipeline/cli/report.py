@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pipeline.cli.runs import show
 from pipeline.errors import Exit
-from pipeline.workflows.reporting import find_runs, report
+from pipeline.run.reporting import find_runs, report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from pipeline.cli.output import print_json, progress
 from pipeline.errors import Exit
 from pipeline.report.actions import publish
 from pipeline.report.terminal import print_report
-from pipeline.workflows.conclude import Finished
+from pipeline.run.conclude import Finished
 
 
 def add_machine_options(parser: argparse.ArgumentParser) -> None:

@@ -44,7 +44,7 @@ def try_arguments(args: argparse.Namespace) -> list[str]:
 
 def with_tries(matrix: Matrix, args: argparse.Namespace, trees: "Trees | None") -> Matrix:
     """Without `trees`, refs are left as they were typed and no network is used."""
-    from pipeline.sources.trying import tried
+    from pipeline.sources.overrides import tried
 
     return tried(
         matrix, trees, sources=args.source, without_patches=args.without_patch, picks=args.pick, reverts=args.revert

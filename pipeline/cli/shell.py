@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from pipeline.build.workshop import Workshop
 from pipeline.cli.output import progress
 from pipeline.record.folder import RunFolder
-from pipeline.workflows.run_folders import latest_run
-from pipeline.workflows.shell import enter
+from pipeline.run.folders import latest_run
+from pipeline.run.shell import enter
+from pipeline.runtime.context import Context
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,4 +19,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     folder = RunFolder.at(args.run) if args.run else latest_run()
-    return enter(lambda executor: Workshop(progress, executor), folder, args.cell, args.component, args.command)
+    return enter(lambda executor: Context(progress, executor), folder, args.cell, args.component, args.command)

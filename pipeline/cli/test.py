@@ -4,15 +4,15 @@ import argparse
 import re
 from pathlib import Path
 
-from pipeline.build.workshop import Workshop
 from pipeline.cli.output import progress
 from pipeline.cli.runs import add_machine_options, show
 from pipeline.cli.selection import add_select
 from pipeline.errors import Exit
 from pipeline.record.folder import RunFolder
+from pipeline.run.retest import run_tests
+from pipeline.runtime.context import Context
+from pipeline.stages.test import Selection
 from pipeline.suites.findings import probe_notes
-from pipeline.workflows.retest import run_tests
-from pipeline.workflows.testing import Selection
 
 MAX_SHARDS = 256
 
@@ -38,8 +38,8 @@ def _shard(text: str) -> tuple[int, int]:
 
 def run(args: argparse.Namespace) -> Exit:
     selection = Selection(args.suite, args.shard, args.test, args.probe_skips, reuse=False)
-    shop = Workshop(progress, args.executor, args.jobs)
-    finished = run_tests(shop, RunFolder.at(args.run), args.cell, args.component, selection)
+    context = Context(progress, args.executor, args.jobs)
+    finished = run_tests(context, RunFolder.at(args.run), args.cell, args.component, selection)
     for cell in finished.run.cells if args.probe_skips else ():
         for note in probe_notes(cell):
             progress(note)

@@ -8,7 +8,7 @@ from pipeline.cli.output import print_json, progress, say
 from pipeline.cli.subcommands import Subcommand
 from pipeline.errors import BadInput, Exit
 from pipeline.record.folder import RunFolder
-from pipeline.workflows import transfer
+from pipeline.run import transfer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

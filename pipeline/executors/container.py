@@ -1,7 +1,7 @@
 """One container's whole life.
 
-Its main process, the keeper, is a shell that waits on standard input, and steps run beside it. When our end of that
-input closes, for whatever reason (even `kill -9`), the keeper ends and the engine removes the container.
+Its main process, the supervisor, is a shell that waits on standard input, and steps run beside it. When our end of that
+input closes, for whatever reason (even `kill -9`), the supervisor ends and the engine removes the container.
 """
 
 import os
@@ -27,7 +27,7 @@ from pipeline.executors.engine import CONNECTION_FAULTS, owner_labels, remove
 HOME = "/tmp/home"
 # Says which of its arguments it cannot see. Then, after each step, kills what the step left running and says how
 # many processes the kernel has killed for memory (cgroup v2, then v1), which the engine's own flag can miss.
-_KEEPER = f"""exec 2>/dev/null
+_SUPERVISOR = f"""exec 2>/dev/null
 mkdir -p {HOME}
 unseen=0 n=0
 for path; do n=$((n + 1)); [ -e "$path" ] || [ -L "$path" ] || unseen=$n; done
@@ -76,11 +76,11 @@ class Container:
             if self._removed:
                 raise ContainerGone
             landmarks = [] if self._windows else _landmarks(mounts, probes)
-            keeper = ["/bin/sh", "-c", _KEEPER, "keeper", *(inside for inside, _ in landmarks)]
+            supervisor = ["/bin/sh", "-c", _SUPERVISOR, "supervisor", *(inside for inside, _ in landmarks)]
             api.create_container(
                 image,
                 name=self.name,
-                entrypoint=["cmd.exe", "/D", "/Q"] if self._windows else keeper,
+                entrypoint=["cmd.exe", "/D", "/Q"] if self._windows else supervisor,
                 user=user,
                 environment=dict(env),
                 stdin_open=True,
@@ -126,7 +126,7 @@ class Container:
             time.sleep(0.05)
         raise ConnectionError("the output ended before the step did")
 
-    def settle(self) -> bool:
+    def kill_leftovers(self) -> bool:
         """Kills what the last step left running. True if the kernel killed any of its processes for memory."""
         if self._windows:
             return False

@@ -23,8 +23,8 @@ from pipeline.executors.container import HOME, Container, ContainerGone
 from pipeline.executors.engine import CONNECTION_FAULTS, LOST, engine_errors, engine_system, sweep
 from pipeline.executors.environment import Launch, prepare
 from pipeline.executors.gpus import amd_devices
-from pipeline.executors.host_layer import PIP_FILE
-from pipeline.executors.masking import MaskedLog
+from pipeline.executors.network import PIP_FILE
+from pipeline.redaction import MaskedLog
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SHARED_MEMORY = "16g"  # a ceiling, not a reservation: PyTorch's workers outgrow Docker's 64 MB
@@ -73,7 +73,7 @@ class DockerExecutor:
                 output.note(f"step '{step.name}' timed out after {step.timeout:g} s and was killed")
             if outcome.out_of_memory:
                 output.note(f"step '{step.name}' ran out of memory, and the kernel killed one of its processes")
-            if outcome.timed_out or self._windows:  # Windows has no keeper to clear up after a step
+            if outcome.timed_out or self._windows:  # Windows has no supervisor to clear up after a step
                 self._discard(self._thread.session)
             return outcome
 
@@ -108,7 +108,7 @@ class DockerExecutor:
         watchdog.start()
         try:
             status = container.execute(launch.argv, launch.cwd, launch.env, output.write, step.timeout)
-            starved = container.settle()
+            exhausted = container.kill_leftovers()
         except (ContainerGone, *CONNECTION_FAULTS):
             if not expired.is_set():
                 raise
@@ -116,7 +116,7 @@ class DockerExecutor:
             watchdog.cancel()
         if expired.is_set():
             return Outcome(KILLED, time.monotonic() - began, timed_out=True)
-        return Outcome(status, time.monotonic() - began, out_of_memory=starved and status != 0)
+        return Outcome(status, time.monotonic() - began, out_of_memory=exhausted and status != 0)
 
     @contextmanager
     def _faults(self, step: Step) -> Iterator[None]:

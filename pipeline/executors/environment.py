@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pipeline.errors import MachineError
 from pipeline.executors.base import Executor, Folder, Step, expand, placeholders
 from pipeline.executors.gpus import visibility
-from pipeline.executors.masking import credentials
 from pipeline.executors.network import network_settings
+from pipeline.redaction import credentials
 
 
 @dataclass(frozen=True)

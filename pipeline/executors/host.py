@@ -13,9 +13,9 @@ from pathlib import Path
 from pipeline.errors import MachineError
 from pipeline.executors.base import KILLED, Cancelled, Folder, Outcome, Step
 from pipeline.executors.environment import Launch, prepare
-from pipeline.executors.masking import MaskedLog
 from pipeline.executors.process_tree import ProcessTree
 from pipeline.executors.toolchain import environment_after, find_program, fingerprint, minimal_environment
+from pipeline.redaction import MaskedLog
 
 _NOT_FOUND = 127
 _DRAIN_SECONDS = 2  # a detached server may hold the step's output open for ever
@@ -142,7 +142,7 @@ def _watch(tree: ProcessTree, timeout: float, output: MaskedLog) -> Outcome:
         watchdog.cancel()
     seconds = time.monotonic() - began
     watchdog.join()
-    tree.settle()
+    tree.kill_leftovers()
     with suppress(TimeoutError):
         copied.result(_DRAIN_SECONDS)
     if expired.is_set():

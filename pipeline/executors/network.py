@@ -16,6 +16,7 @@ from pipeline.executors.base import Folder
 from pipeline.paths import cache_root
 
 BUNDLE_NAME = "ca-bundle.crt"
+PIP_FILE = "/etc/rocm-pipeline/pip.conf"  # in an image that was built here
 BUNDLE_VARIABLES = ("PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "GIT_SSL_CAINFO")
 PIP_LOCATIONS = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")

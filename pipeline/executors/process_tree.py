@@ -1,4 +1,4 @@
-"""A process and all that it starts, ended as one. Run as a program, this file is the keeper of a POSIX host's steps."""
+"""A process and all that it starts, ended as one. Run as a program, this file is the supervisor of a POSIX host's steps."""
 
 import os
 import subprocess
@@ -52,7 +52,7 @@ if sys.platform == "win32":
         def kill(self) -> None:
             _kernel.TerminateJobObject(self._job, 1)
 
-        def settle(self) -> None:
+        def kill_leftovers(self) -> None:
             """Leaves servers such as sccache's and mspdbsrv running, since other steps share them."""
 
 else:
@@ -83,7 +83,7 @@ else:
             with suppress(BrokenPipeError):
                 self._process.stdin.write(b"%d\n" % session)
 
-    _keeper = _Keeper()
+    _supervisor = _Keeper()
 
     def _keep(news: Iterable[str]) -> None:
         sessions: set[int] = set()
@@ -119,15 +119,15 @@ else:
         """A session, not a process group: Ninja gives each compiler a group of its own."""
 
         def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str]) -> None:
-            _keeper.start()
+            _supervisor.start()
             self.root = _spawn(argv, cwd, env, 0)
-            _keeper.tell(self.root.pid)
+            _supervisor.tell(self.root.pid)
 
         def kill(self) -> None:
             _kill_session(self.root.pid)
-            _keeper.tell(-self.root.pid)
+            _supervisor.tell(-self.root.pid)
 
-        def settle(self) -> None:
+        def kill_leftovers(self) -> None:
             """Kills what the step left running, but for servers that detached themselves, such as sccache's."""
             self.kill()
 

@@ -19,7 +19,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Job:
+class ActionsJob:
     name: str
     runner: tuple[str, ...]
     commands: list[str]  # the arguments of each `build` or `test`; names hold no blanks, so blanks divide them
@@ -33,7 +33,7 @@ class _Task:
     arguments: str
 
 
-def plan_jobs(cells: Sequence[Cell], components: Sequence[str] = ()) -> dict[str, list[Job]]:
+def plan_jobs(cells: Sequence[Cell], components: Sequence[str] = ()) -> dict[str, list[ActionsJob]]:
     """By stage: `build`, `test-1`, ... Every stage is there, and may be empty."""
     groups = [group for _, group in _batches(((_runner(cell), _test_runner(cell)), cell) for cell in cells)]
     stages = {"build": [_build_job(number, group, components) for number, group in enumerate(groups)]}
@@ -47,7 +47,7 @@ def plan_jobs(cells: Sequence[Cell], components: Sequence[str] = ()) -> dict[str
     for turn in range(1, ROUNDS + 1):
         batches = _batches((number, task) for its_turn, number, task in tasks if its_turn == turn)
         stages[f"test-{turn}"] = [
-            Job(
+            ActionsJob(
                 name=_title([task.name for task in batch]),
                 runner=_test_runner(groups[number][0]),
                 commands=[task.arguments for task in batch],
@@ -59,7 +59,7 @@ def plan_jobs(cells: Sequence[Cell], components: Sequence[str] = ()) -> dict[str
     return stages
 
 
-def job_outputs(stages: Mapping[str, Sequence[Job]]) -> dict[str, str]:
+def job_outputs(stages: Mapping[str, Sequence[ActionsJob]]) -> dict[str, str]:
     outputs = {stage: json.dumps([asdict(job) for job in jobs]) for stage, jobs in stages.items()}
     if 2 * sum(map(len, outputs.values())) > MAX_OUTPUT_BYTES:
         raise BadInput("the list of jobs is past GitHub's limit of 1 MB; use fewer shards, or split the matrix in two")
@@ -76,11 +76,11 @@ def _test_runner(cell: Cell) -> tuple[str, ...]:
     return (cell.test_runner or _runner(cell)) if apart else ()
 
 
-def _build_job(number: int, group: Sequence[Cell], components: Sequence[str]) -> Job:
+def _build_job(number: int, group: Sequence[Cell], components: Sequence[str]) -> ActionsJob:
     words = [f"--cell {cell.id}" for cell in group]
     words += [f"--component {name}" for name in components if any(name in cell.components for cell in group)]
     words += ["--no-test"] if _test_runner(group[0]) else []
-    return Job(_title([cell.id for cell in group]), _runner(group[0]), [" ".join(words)], f"{number}.0.0")
+    return ActionsJob(_title([cell.id for cell in group]), _runner(group[0]), [" ".join(words)], f"{number}.0.0")
 
 
 def _tasks(cell: Cell) -> Iterable[tuple[int, _Task]]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from pipeline.binaries.names import is_among, qualified_name, scopes
-from pipeline.build.inventory.ninja import Edge, closure
-from pipeline.build.inventory.tree import base_name
-from pipeline.preflight.mentions import Mentions
-from pipeline.preflight.objects import Objects
-from pipeline.preflight.trial import MAY_NOT_SHIP
+from pipeline.inventory.ninja import Edge, closure
+from pipeline.inventory.tree import base_name
+from pipeline.preflight.definition_search import Mentions
+from pipeline.preflight.objects import PreflightObjects
+from pipeline.preflight.trial_link import MAY_NOT_SHIP
 from pipeline.record.findings import Finding, missing_symbol_id
 
 _MADE_BY_THE_LINKER = ("__start_", "__stop_")  # from the names of sections, which stand-ins lack
@@ -25,7 +25,7 @@ class Sorted:
 
 
 class Judge:
-    def __init__(self, objects: Objects, mentions: Mentions) -> None:
+    def __init__(self, objects: PreflightObjects, mentions: Mentions) -> None:
         self._objects, self._mentions, self._graph = objects, mentions, objects.graph
 
     def sort(self, findings: Sequence[Finding]) -> Sorted:

@@ -4,38 +4,40 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from pipeline.build.inventory.ninja import Edge
-from pipeline.build.inventory.tree import BuildTree
-from pipeline.build.stepping import Stepped
+from pipeline.inventory.ninja import Edge
+from pipeline.inventory.tree import BuildTree
 from pipeline.preflight.certainty import Judge, Sorted
-from pipeline.preflight.mentions import Mentions
-from pipeline.preflight.objects import Objects
-from pipeline.preflight.partial import Runner, generators, made, with_prerequisites
-from pipeline.preflight.trial import Trial
+from pipeline.preflight.definition_search import Mentions
+from pipeline.preflight.ninja_subset import Runner, generators, made, with_prerequisites
+from pipeline.preflight.objects import PreflightObjects
+from pipeline.preflight.trial_link import Trial
 from pipeline.record.findings import Finding
 from pipeline.record.inventory import Inventory
-from pipeline.record.preflight import Checked, Outlook
+from pipeline.record.preflight import Checked, Prediction
+from pipeline.runtime.steps import StepResults
 from pipeline.text import counted
 
 LINK_SECONDS = 120  # links may go past the budget by this much: without them, all that was compiled is wasted
 
 
 @dataclass
-class Result:
-    verdict: Outlook
+class ComponentResult:
+    verdict: Prediction
     reasons: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)  # all certain
     checked: Checked = field(default_factory=Checked)
 
 
-def failure(done: Stepped) -> Result:
+def failure(done: StepResults) -> ComponentResult:
     """Of a step that ran as in the real build. What the machine did to it says nothing about the source."""
     if faults := [finding.message for finding in done.findings if finding.kind == "infrastructure"]:
-        return Result("incomplete", faults[:1])
-    return Result("will-fail", findings=done.findings)
+        return ComponentResult("incomplete", faults[:1])
+    return ComponentResult("will-fail", findings=done.findings)
 
 
-def examine(runner: Runner, tree: BuildTree, inventory: Inventory, shipped: Collection[str], budget: float) -> Result:
+def examine(
+    runner: Runner, tree: BuildTree, inventory: Inventory, shipped: Collection[str], budget: float
+) -> ComponentResult:
     deadline, graph = time.monotonic() + budget, tree.graph
     early = generators(graph)
     done = runner.edges("generate", graph, early, budget)
@@ -43,10 +45,10 @@ def examine(runner: Runner, tree: BuildTree, inventory: Inventory, shipped: Coll
         outputs = [edge.output for edge in early if edge.is_custom or edge.runs_more]
         done = runner.ninja("generate", graph, deadline - time.monotonic(), *outputs)
     if _ran_out(done):
-        return Result("incomplete", [f"the budget of {budget:g} s ran out while sources were being generated"])
+        return ComponentResult("incomplete", [f"the budget of {budget:g} s ran out while sources were being generated"])
     if not done.ok:
         return failure(done)
-    objects = Objects(tree, inventory)
+    objects = PreflightObjects(tree, inventory)
     trial, judge = Trial(runner, objects, set(early), shipped), Judge(objects, Mentions(tree, inventory))
     result = _Search(runner, objects, trial, judge, set(early), budget, deadline).run()
     result.checked = objects.checked
@@ -54,14 +56,14 @@ def examine(runner: Runner, tree: BuildTree, inventory: Inventory, shipped: Coll
     return result
 
 
-def _ran_out(done: Stepped) -> bool:
+def _ran_out(done: StepResults) -> bool:
     return any(finding.rule == "time-limit" for finding in done.findings)
 
 
 @dataclass
 class _Search:
     runner: Runner
-    objects: Objects
+    objects: PreflightObjects
     trial: Trial
     judge: Judge
     generated: set[Edge]
@@ -72,7 +74,7 @@ class _Search:
     def _left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def run(self) -> Result:
+    def run(self) -> ComponentResult:
         """Compiles in batches that double, and links after each one that could change the answer."""
         size, last = self.runner.job.jobs, None
         self._afford(self.objects.lacking)
@@ -85,13 +87,13 @@ class _Search:
             if last is None or differs or lacked or last.doubtful or not self.objects.unchecked:
                 last = self._link()
             if last.certain:
-                return Result("will-fail", findings=last.certain)
+                return ComponentResult("will-fail", findings=last.certain)
             if not (self.objects.unchecked or self.objects.lacking or last.doubtful):
-                return Result("no-fault-found")
+                return ComponentResult("no-fault-found")
             # Where stand-ins leave a doubt, a small build can settle it by doing without them.
             spent = _ran_out(compiled) or self._left <= 0
             if spent or not (self.objects.unchecked or self._afford(self.objects.standing_in)):
-                return Result("incomplete", self._reasons(last.doubtful))
+                return ComponentResult("incomplete", self._reasons(last.doubtful))
             size *= 2
 
     def _batch(self, size: int, deciding: Sequence[Edge]) -> list[Edge]:
@@ -103,7 +105,7 @@ class _Search:
             return (settling or unchecked)[:size]
         return list(dict.fromkeys(settling[: size // 2] + edited))[:size]
 
-    def _compile(self, batch: Sequence[Edge]) -> Stepped:
+    def _compile(self, batch: Sequence[Edge]) -> StepResults:
         graph = self.objects.graph
         finished = self.generated | made(graph)
         edges = [edge for edge in with_prerequisites(graph, batch) if edge not in finished]

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from pipeline.build.inventory.ninja import Edge, closure
-from pipeline.build.inventory.shapes import shape_of
-from pipeline.build.inventory.stale import expected_seconds, stale_objects
-from pipeline.build.inventory.tree import BuildTree
-from pipeline.preflight.partial import made
-from pipeline.preflight.stand_ins import stand_in
-from pipeline.record.inventory import Inventory, Shape
+from pipeline.inventory.ninja import Edge, closure
+from pipeline.inventory.object_symbols import shape_of
+from pipeline.inventory.stale import expected_seconds, stale_objects
+from pipeline.inventory.tree import BuildTree
+from pipeline.preflight.ninja_subset import made
+from pipeline.preflight.stub_objects import stand_in
+from pipeline.record.inventory import Inventory, ObjectSymbols
 from pipeline.record.preflight import Checked
 
 GC_SECTIONS = r"(?<![^\s,])--?gc-sections"
@@ -36,7 +36,7 @@ def _may_not_relocate(compiling: str, linking: str) -> bool:
     return mode.startswith("no-") and not words & {"-no-pie", "-static"}
 
 
-class Objects:
+class PreflightObjects:
     def __init__(self, tree: BuildTree, inventory: Inventory) -> None:
         self.tree, self.graph = tree, tree.graph
         self.new_links = [link for link in self.graph.links if tree.name(link.output) not in inventory.links]
@@ -86,7 +86,7 @@ class Objects:
         for edge in self.standing_in:
             file = self.graph.folder / edge.output
             if self._written.get(edge) != anchored or not file.exists():
-                empty = Shape[str](format=self._format or ("coff" if file.suffix == ".obj" else "elf"))
+                empty = ObjectSymbols[str](format=self._format or ("coff" if file.suffix == ".obj" else "elf"))
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(stand_in(self.shapes[edge] or empty, anchored=anchored))
                 self._written[edge] = anchored

@@ -8,6 +8,7 @@ from typing import Generic, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
+from pipeline import keep_old_names
 from pipeline.errors import BadInput
 
 if sys.version_info >= (3, 14):
@@ -22,7 +23,7 @@ Name = TypeVar("Name")
 Other = TypeVar("Other")
 
 
-class Shape(Struct, Generic[Name], kw_only=True, omit_defaults=True):
+class ObjectSymbols(Struct, Generic[Name], kw_only=True, omit_defaults=True):
     """All that a linker and the audit ask of an object. Symbols are grouped by traits, as in `weak hidden data`."""
 
     format: Literal["elf", "coff"]
@@ -31,12 +32,14 @@ class Shape(Struct, Generic[Name], kw_only=True, omit_defaults=True):
     directives: list[str] = []  # COFF's options for the linker
     kernels: dict[str, list[Name]] = {}  # by target
 
-    def renamed(self, rename: Callable[[Name], Other]) -> "Shape[Other]":
+    def renamed(self, rename: Callable[[Name], Other]) -> "ObjectSymbols[Other]":
         defined, needed, kernels = (
             {group: list(map(rename, names)) for group, names in groups.items()}
             for groups in (self.defined, self.needed, self.kernels)
         )
-        return Shape(format=self.format, defined=defined, needed=needed, directives=self.directives, kernels=kernels)
+        return ObjectSymbols(
+            format=self.format, defined=defined, needed=needed, directives=self.directives, kernels=kernels
+        )
 
 
 class ObjectEntry(Struct, kw_only=True, omit_defaults=True):
@@ -47,7 +50,7 @@ class ObjectEntry(Struct, kw_only=True, omit_defaults=True):
     all_inputs_known: bool = True
     watched: list[int] = []  # names of files that matter to it and are not among its inputs, as with __has_include
     seconds: float = 0
-    shape: Shape[int] | None = None  # None: only the object itself will do, as with LTO
+    shape: ObjectSymbols[int] | None = None  # None: only the object itself will do, as with LTO
 
 
 class Inventory(Struct, kw_only=True):
@@ -63,7 +66,7 @@ class Inventory(Struct, kw_only=True):
     objects: dict[str, ObjectEntry] = {}
     links: dict[str, list[str]] = {}
 
-    def shape_of(self, output: str) -> Shape[str] | None:
+    def shape_of(self, output: str) -> ObjectSymbols[str] | None:
         entry = self.objects.get(output)
         return entry.shape.renamed(self.names.__getitem__) if entry and entry.shape else None
 
@@ -87,3 +90,6 @@ def read_inventory(path: Path) -> Inventory:
         return msgspec.json.decode(text, type=Inventory)
     except (zstd.ZstdError, msgspec.DecodeError) as error:
         raise BadInput(f"the inventory is damaged: {error}", path) from error
+
+
+keep_old_names(__name__)

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from pipeline.record.findings import Finding
 from pipeline.record.run import FORMAT, Verdict
 
-Outlook = Literal["will-fail", "no-fault-found", "incomplete"]
+Prediction = Literal["will-fail", "no-fault-found", "incomplete"]
 
 
 class Checked(Struct, kw_only=True):
@@ -16,21 +16,21 @@ class Checked(Struct, kw_only=True):
     compiled: int = 0  # of the stale ones
 
 
-class ComponentOutlook(Struct, kw_only=True):
+class ComponentPrediction(Struct, kw_only=True):
     name: str
-    verdict: Outlook
+    verdict: Prediction
     reasons: list[str] = []
     checked: Checked = field(default_factory=Checked)
 
 
-class CellOutlook(Struct, kw_only=True):
+class CellPrediction(Struct, kw_only=True):
     id: str
     axes: dict[str, str]
     required: bool
-    verdict: Outlook
+    verdict: Prediction
     reasons: list[str]
     checked: Checked
-    components: list[ComponentOutlook]
+    components: list[ComponentPrediction]
 
 
 class Preflight(Struct, kw_only=True):
@@ -40,6 +40,6 @@ class Preflight(Struct, kw_only=True):
     inventory: str | None  # the run
     folder: str  # of the logs; a finding's `input` is relative to it
     seconds: float
-    cells: list[CellOutlook]
+    cells: list[CellPrediction]
     findings: list[Finding]
     notes: list[str] = []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TextIO
 
-from pipeline.record.preflight import CellOutlook, Preflight
+from pipeline.record.preflight import CellPrediction, Preflight
 from pipeline.record.run import Run
 from pipeline.report.actions import publish_findings
 from pipeline.report.markdown import escape
@@ -28,7 +28,7 @@ def publish_preflight(record: Preflight, run: Run) -> None:
     publish_findings(run, warnings=_reasons(record), summary=summary, outputs={"verdict": record.verdict})
 
 
-def _row(cell: CellOutlook) -> tuple[str, ...]:
+def _row(cell: CellPrediction) -> tuple[str, ...]:
     checked = cell.checked
     compiled = f"compiled {checked.compiled:,} of {checked.stale:,} stale" if checked.stale else "none stale"
     amount = f"{counted(checked.objects, 'object')}: {compiled}" if checked.objects else "nothing compiled"

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from pipeline.executors.masking import without_credentials
+from pipeline.redaction import without_credentials
 
 _REMOTE = re.compile(
     r"(?!file:)[a-z][a-z0-9+]*://(?:[^/]*@)?(?P<host>[^/]+)/(?P<path>.*)"

@@ -7,7 +7,7 @@ from threading import Event
 from msgspec import Struct
 
 from pipeline.errors import BadInput
-from pipeline.executors.masking import without_credentials
+from pipeline.redaction import without_credentials
 from pipeline.sources import git
 from pipeline.sources.objects import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Objects
 from pipeline.sources.remotes import fetch_commit, has_commit, is_local, located

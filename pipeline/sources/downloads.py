@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from pipeline.config.pins import Source
-from pipeline.errors import BadInput, MachineError, Refusal
-from pipeline.executors.masking import without_credentials
+from pipeline.errors import BadInput, MachineError, PipelineError
 from pipeline.paths import cache_root
+from pipeline.redaction import without_credentials
 from pipeline.sources.retries import CONTACT_SECONDS, Notify, Transient, Unreachable, retried, silent
 from pipeline.store.digests import digest, file_digest
 from pipeline.store.entries import Store
@@ -183,7 +183,7 @@ def _locate(project: str, name: str, notify: Notify) -> str:
     if settings.get("PIP_NO_INDEX", "no").lower() in ("no", "n", "0", "false", "off"):
         indexes = [settings.get("PIP_INDEX_URL", DEFAULT_INDEX), *settings.get("PIP_EXTRA_INDEX_URL", "").split()]
         pages += [f"{index.rstrip('/')}/{re.sub(r'[-_.]+', '-', project).lower()}/" for index in indexes]
-    faults: list[Refusal] = []
+    faults: list[PipelineError] = []
     for page in pages:
         find: Callable[[], str | None] = partial(_link, page, name)
         try:

@@ -7,8 +7,8 @@ from msgspec import structs
 
 from pipeline.config.pins import FULL_COMMIT, Source, TriedSource
 from pipeline.errors import BadInput
-from pipeline.executors.masking import without_credentials
 from pipeline.record.sources import SourceRecord
+from pipeline.redaction import without_credentials
 from pipeline.sources.commits import inlined
 from pipeline.sources.downloads import download, file_name
 from pipeline.sources.folders import read_folder

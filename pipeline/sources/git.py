@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pipeline.errors import MachineError
-from pipeline.executors.masking import without_credentials
+from pipeline.redaction import without_credentials
 
 Done = subprocess.CompletedProcess[bytes]
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.errors import BadInput
-from pipeline.executors.masking import without_credentials
+from pipeline.redaction import without_credentials
 from pipeline.sources import git
 from pipeline.sources.objects import Objects
-from pipeline.sources.remotes import FETCH, bare_repository, is_local, located, talk
+from pipeline.sources.remotes import FETCH, bare_repository, is_local, located, run_remote_git
 from pipeline.sources.retries import Notify, retried
 from pipeline.store.digests import digest
 from pipeline.store.entries import remove_folder
@@ -85,7 +85,7 @@ def _fetch(objects: Objects, repository: str, folder: Path, refspecs: list[str])
     (folder / "whole").touch()
     # The address stays out of the config file, since it may hold a token.
     words = ["-c", f"remote.origin.url={repository}", *FETCH, "--filter=tree:0", "origin", *refspecs]
-    talk(objects, words, repository, folder)
+    run_remote_git(objects, words, repository, folder)
 
 
 def expand_commit(objects: Objects, repository: str, name: str, notify: Notify) -> str | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pipeline.config.pins import FULL_COMMIT
 from pipeline.errors import BadInput, MachineError
-from pipeline.executors.masking import without_credentials
+from pipeline.redaction import without_credentials
 from pipeline.sources import git
 from pipeline.sources.addresses import Address
 from pipeline.sources.objects import Objects
@@ -58,7 +58,7 @@ def bare_repository(folder: Path) -> Path:
     return folder
 
 
-def talk(
+def run_remote_git(
     objects: Objects, words: Sequence[str], repository: str, git_dir: Path, env: Mapping[str, str] | None = None
 ) -> bytes:
     """One exchange with `repository`, with the user's proxies, certificates, credentials and URL rewrites."""
@@ -141,7 +141,7 @@ def fetch_commit(objects: Objects, repository: str, commit: str, notify: Notify,
                 for name in ("shallow", "refs/heads/base"):
                     (git_dir / name).write_bytes(f"{base}\n".encode())
             env = {"GIT_OBJECT_DIRECTORY": str(objects.repository / "objects")}
-            talk(objects, [*FETCH, *what], repository, git_dir, env)
+            run_remote_git(objects, [*FETCH, *what], repository, git_dir, env)
 
     try:
         retried(lambda: attempt(f"--depth={depth}", "--", repository, commit, base=base), notify)
@@ -158,7 +158,7 @@ def _fetch_everything(objects: Objects, repository: str) -> None:
     """For servers that serve neither by id nor shallowly. The cache's shallow commits would confuse them."""
     with objects.scratch() as folder:
         git_dir = bare_repository(folder)
-        talk(objects, [*FETCH, "--", repository, "+refs/*:refs/all/*"], repository, git_dir)
+        run_remote_git(objects, [*FETCH, "--", repository, "+refs/*:refs/all/*"], repository, git_dir)
         pack = str(objects.repository / "objects" / "pack" / "pack")
         git.output(git.attempt("pack-objects", "--quiet", "--all", pack, cwd=git_dir, env={"GIT_DIR": str(git_dir)}))
 
@@ -166,6 +166,6 @@ def _fetch_everything(objects: Objects, repository: str) -> None:
 def remote_refs(objects: Objects, repository: str, patterns: Sequence[str], notify: Notify) -> dict[str, str]:
     """The commit of each ref whose name ends in one of the patterns. Tags are peeled."""
     words = ["ls-remote", "--", located(repository), *patterns, *(f"{pattern}^{{}}" for pattern in patterns)]
-    listing = retried(lambda: talk(objects, words, repository, objects.repository), notify)
+    listing = retried(lambda: run_remote_git(objects, words, repository, objects.repository), notify)
     rows = (line.split("\t") for line in git.text(listing).splitlines())
     return {name.removesuffix("^{}"): commit for commit, name in rows}

@@ -8,7 +8,7 @@ from pipeline.config.suites import Requirement
 from pipeline.plan.cells import Cell
 from pipeline.record.run import Run
 from pipeline.record.suites import SuiteRecord
-from pipeline.suites.verdicts import by_suite, missing_part, settle_shards
+from pipeline.suites.verdicts import by_suite, judge_shards, missing_part
 from pipeline.text import counted
 
 
@@ -22,7 +22,7 @@ def release_gaps(matrix: Matrix, cells: Sequence[Cell], run: Run, today: date) -
     recorded = {cell.id: cell.suites for cell in run.cells}
     gaps = []
     for cell in cells:
-        suites = by_suite(settle_shards(recorded.get(cell.id, [])))
+        suites = by_suite(judge_shards(recorded.get(cell.id, [])))
         for name in cell.suites:
             if required(matrix, cell, name):
                 gpus = max((rule.gpus for rule in _requirements(matrix, cell, name)), default=0)

@@ -13,12 +13,12 @@ from pipeline.executors.base import Folder, Step
 from pipeline.executors.gpus import Gpu
 from pipeline.plan.cells import Cell
 from pipeline.record.suites import Result, Results, SuiteRecord, shard_path
-from pipeline.suites.bed import TestBed
+from pipeline.suites.environment import SuiteEnvironment
 from pipeline.suites.gates import visible_gpus
 from pipeline.suites.plugin.ids import Patterns
 from pipeline.suites.results import add_results, write_results
 from pipeline.suites.runners.command import Command
-from pipeline.suites.runners.job import HARNESS, Attempt, Job, Runner, Session
+from pipeline.suites.runners.job import HARNESS, Attempt, Runner, Session, ShardJob
 from pipeline.suites.runners.native import Ctest, Gtest
 from pipeline.suites.runners.pytest import Pytest
 from pipeline.suites.runners.run_test import RunTest
@@ -54,12 +54,14 @@ def planned_steps(
     """The steps of a run in which nothing fails, on a machine with the cell's GPU. Touches no file."""
     gpus = [Gpu("nvidia" if cell.backend == "cuda" else "amd", target, 2**60, "") for target in cell.targets]
     folder = shard_folder(cell_folder, name, suite, shard)
-    job = Job(cell, name, suite, folder, folders, env, path, python, shard=shard, gpus=visible_gpus(cell, suite, gpus))
+    job = ShardJob(
+        cell, name, suite, folder, folders, env, path, python, shard=shard, gpus=visible_gpus(cell, suite, gpus)
+    )
     return _RUNNERS[suite.runner](job).steps()
 
 
 def run_suite(
-    bed: TestBed,
+    environment: SuiteEnvironment,
     cell: Cell,
     name: str,
     suite: Suite,
@@ -75,11 +77,13 @@ def run_suite(
     if shard[1] > 1 and not suite.can_shard:
         raise BadInput(f"suite {name} cannot be sharded: its command does not use ${{shard}}")
     began = time.monotonic()
-    skips = skip_list(cell, name, suite, bed.folders["src"].path)
+    skips = skip_list(cell, name, suite, environment.folders["src"].path)
     folder = shard_folder(cell_folder, name, suite, shard)
-    job = Job(cell, name, suite, folder, bed.folders, bed.env, bed.path, bed.python)
+    job = ShardJob(
+        cell, name, suite, folder, environment.folders, environment.env, environment.path, environment.python
+    )
     job = replace(job, shard=shard, gpus=gpus, tests=tests, skips={} if probe_skips else skips, timings=timings)
-    session = Session(job, bed.executor)
+    session = Session(job, environment.executor)
     found = _run(session, known_failures=Patterns([*skips, *(w.test for w in suite.waivers if cell.matches(w.when))]))
     record = SuiteRecord(
         name=name,

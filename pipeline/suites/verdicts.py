@@ -6,6 +6,7 @@ from datetime import date
 
 from msgspec.structs import replace
 
+from pipeline import keep_old_names
 from pipeline.config.suites import Suite
 from pipeline.plan.cells import Cell
 from pipeline.record.suites import PASSING, Excused, Result, SuiteRecord
@@ -129,7 +130,7 @@ def _lost(ran: Sequence[SuiteRecord], total: int) -> list[int]:
     return sorted(set(range(1, total + 1)) - {shard.shard for shard in ran if shard.shards == total})
 
 
-def settle_shards(records: Sequence[SuiteRecord]) -> list[SuiteRecord]:
+def judge_shards(records: Sequence[SuiteRecord]) -> list[SuiteRecord]:
     """A cell's records, with what only all the shards of a suite can show. It can be applied again after a merge."""
     settled: dict[int, SuiteRecord] = {}
     splits: dict[tuple[str, int], list[SuiteRecord]] = {}  # merged runs may have split one suite in several ways
@@ -160,3 +161,6 @@ def _settled(shards: list[SuiteRecord]) -> list[SuiteRecord]:
     if faults and all(shard.status == "passed" for shard in shards):
         first.status, first.faults, first.reason = "failed", faults, "; ".join(faults.values())
     return settled
+
+
+keep_old_names(__name__)

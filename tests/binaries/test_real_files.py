@@ -15,12 +15,12 @@ from pipeline.binaries.names import demangle
 from pipeline.binaries.symbols import read_symbols
 from pipeline.config.matrix import KernelLimits
 from pipeline.executors.engine import connect
-from pipeline.executors.images import ensure_image
+from pipeline.images.ensure import ensure_image
 from pipeline.paths import shipped
 from tests.binaries.tools import WINDOWS, reported_by_llvm, run
 
 pytestmark = pytest.mark.slow
-HIPIFY = shipped("kernels").parent / "pipeline" / "build" / "scripts" / "hipify.py"
+HIPIFY = shipped("kernels").parent / "pipeline" / "recipes" / "scripts" / "hipify.py"
 HIP = "clang++ -x hip -O3 -std=c++17 -fPIC -w"
 FREESTANDING = "-nogpuinc -nogpulib"
 DECLARATIONS = """#define __global__ __attribute__((global))

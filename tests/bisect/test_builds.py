@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from pipeline.bisect import probing
 from pipeline.record.findings import missing_symbol_id
-from pipeline.workflows.bisect import probing
 from tests.support.histories import COMPILE_ERROR, CONFIGURE_ERROR, LINK_BREAK, OTHER_LINK_BREAK, PEAK, undo
 from tests.support.project import ADD_CLIP
 from tests.support.repos import git_server, read_files

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pipeline.workflows.bisect.graph import Graph, narrow
+from pipeline.bisect.graph import CommitGraph, narrow
 
 
 def random_graph(rng, size):
@@ -15,7 +15,7 @@ def random_graph(rng, size):
         if rng.random() < 0.3:  # a branch that forked earlier, perhaps before the good end
             parents[f"s{number}"] = [rng.choice(["older", f"c{rng.randrange(number)}"])]
             parents[f"c{number}"] = [*parents.pop(f"c{number}"), f"s{number}"]
-    return Graph("c0", f"c{size}", parents, {})
+    return CommitGraph("c0", f"c{size}", parents, {})
 
 
 def with_descendants(graph, commit):
@@ -42,7 +42,7 @@ def test_the_culprit_is_always_a_candidate(tmp_path, seed):
 
 
 def test_twenty_thousand_commits_take_fifteen_questions(tmp_path):
-    graph = Graph("0", "20000", {str(number): [str(number - 1)] for number in range(1, 20001)}, {})
+    graph = CommitGraph("0", "20000", {str(number): [str(number - 1)] for number in range(1, 20001)}, {})
     asked = []
 
     def judge(commit, left):
@@ -55,5 +55,5 @@ def test_twenty_thousand_commits_take_fifteen_questions(tmp_path):
 
 def test_one_line_takes_a_second_parent_where_only_that_leads_to_good():
     parents = {"theirs": ["older"], "ours": ["good"], "merge": ["theirs", "ours"], "bad": ["merge"]}
-    line = Graph("good", "bad", parents, {}).one_line()
+    line = CommitGraph("good", "bad", parents, {}).one_line()
     assert line.parents == {"ours": ["good"], "merge": ["ours"], "bad": ["merge"]}

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.errors import BadInput
-from pipeline.executors import mirrors
-from pipeline.executors.masking import MaskedLog, credentials
 from pipeline.executors.network import certificates, pip_settings
+from pipeline.images import mirrors
+from pipeline.redaction import MaskedLog, credentials
 
 pytestmark = pytest.mark.usefixtures("plain_network")
 

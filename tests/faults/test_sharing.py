@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.build.job import WORK_VARIABLE
+from pipeline.recipes.job import WORK_VARIABLE
 from tests.faults.rig import HOST_OR_SLOW
 from tests.support.repos import read_files, write_files
 from tests.support.runs import artifacts, outcome, stages

@@ -11,7 +11,7 @@ import zipfile
 
 import pytest
 
-from pipeline.build.job import SCRIPTS
+from pipeline.recipes.job import SCRIPTS
 from tests.support.forks import write_wheel
 from tests.support.repos import write_files
 

@@ -11,7 +11,7 @@ REPOSITORY = Path(__file__).parents[2]
 
 
 def hipify(*words):
-    script = REPOSITORY / "pipeline" / "build" / "scripts" / "hipify.py"
+    script = REPOSITORY / "pipeline" / "recipes" / "scripts" / "hipify.py"
     return subprocess.run([sys.executable, script, *words], capture_output=True, text=True)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipeline.build.job import WORK_VARIABLE
+from pipeline.recipes.job import WORK_VARIABLE
 from tests.preflight.projects import Project
 
 CMAKE = "CMakeLists.txt"

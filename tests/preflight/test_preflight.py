@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from pipeline.build.inventory import taking
+from pipeline.inventory import collect as taking
 from pipeline.record.folder import INVENTORY
 from pipeline.record.inventory import read_inventory, write_inventory
 from tests.preflight.projects import Project

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from pipeline.build.job import WORK_VARIABLE
+from pipeline.recipes.job import WORK_VARIABLE
 from tests.preflight.projects import Project
 
 CMAKE = "CMakeLists.txt"

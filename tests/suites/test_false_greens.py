@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from pipeline.suites.verdicts import settle_shards
+from pipeline.suites.verdicts import judge_shards
 from tests.support.suites import run_tests, shard
 
 WAIVER = {"reason": "known", "until": "2999-01-01"}
@@ -44,11 +44,11 @@ def test_a_waived_failure_does_not_explain_the_death_of_run_test(tmp_path):
 
 def test_the_count_holds_when_runs_that_were_split_differently_are_merged():
     records = [shard({"m::t": "pass"}, shard=n, shards=m, expected=4)[0] for m in (2, 3) for n in range(1, m + 1)]
-    assert [r.reason for r in settle_shards(records) if r.status == "failed"] == [
+    assert [r.reason for r in judge_shards(records) if r.status == "failed"] == [
         "2 passed, where 4 are expected",
         "3 passed, where 4 are expected",
     ]
-    assert all(r.status == "passed" for r in settle_shards([replace(r, expected=2) for r in records]))
+    assert all(r.status == "passed" for r in judge_shards([replace(r, expected=2) for r in records]))
 
 
 def test_text_that_is_not_unicode_loses_no_result(tmp_path):

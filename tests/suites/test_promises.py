@@ -3,7 +3,7 @@ import pytest
 from pipeline.record.audit import FileAudit
 from pipeline.record.findings import Finding, missing_symbol_id
 from pipeline.record.folder import AUDIT, INVENTORY, write_json
-from pipeline.record.inventory import Inventory, ObjectEntry, Shape, write_inventory
+from pipeline.record.inventory import Inventory, ObjectEntry, ObjectSymbols, write_inventory
 from pipeline.suites.comparing import compare_runs
 from pipeline.suites.promises import check_promises
 from tests.support.suites import shard, small_matrix, write_run
@@ -96,7 +96,7 @@ def test_a_definition_counts_by_its_qualified_name(tmp_path, form, defined, stat
     folder, run = write_run(tmp_path / "run", {"gfx942": []})
     place = folder.component("linux-gfx942", "lib")
     write_json(place / AUDIT, [FileAudit(path="lib.so", external=[f"{SYMBOL}_v2(int)"])])
-    entry = ObjectEntry(command="", inputs=[], shape=Shape(format=form, defined={"strong": [0]}))
+    entry = ObjectEntry(command="", inputs=[], shape=ObjectSymbols(format=form, defined={"strong": [0]}))
     write_inventory(place / INVENTORY, Inventory(names=[defined], objects={"a.o": entry}))
     [check] = check_promises(promising(tmp_path, symbols=SYMBOL), folder, run, None)
     assert check.state == state

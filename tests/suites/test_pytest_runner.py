@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.record.run import CellRecord
 from pipeline.suites.findings import probe_notes, suite_findings
-from pipeline.suites.verdicts import settle_shards
+from pipeline.suites.verdicts import judge_shards
 from tests.support.suites import H100, MI300, Gpu, run_tests
 
 MIXED = """
@@ -171,13 +171,13 @@ def test_shards_follow_timings_and_the_count_is_of_them_all(tmp_path):
     timings = {"test_four::test_a": 1, "test_four::test_b": 9, "test_four::test_c": 2, "test_four::test_d": 3}
     first, second = (run_tests(tmp_path, FOUR, {"expect": 5}, shard=(n, 2), timings=timings) for n in (1, 2))
     assert (list(first.states), list(second.states)) == (["test_b"], ["test_a", "test_c", "test_d"])
-    settled = settle_shards([first.record, second.record])
+    settled = judge_shards([first.record, second.record])
     assert [record.reason for record in settled] == ["4 passed, where 5 are expected", ""]
     second.record.counts = {"pass": 4}
-    assert [record.status for record in settle_shards([settled[0], second.record])] == ["passed", "passed"]
+    assert [record.status for record in judge_shards([settled[0], second.record])] == ["passed", "passed"]
 
     split_otherwise = run_tests(tmp_path, FOUR, shard=(2, 2))
-    assert "partition" in settle_shards([first.record, split_otherwise.record])[0].faults
+    assert "partition" in judge_shards([first.record, split_otherwise.record])[0].faults
 
 
 def test_selecting_tests(tmp_path):

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from pipeline.executors.engine import connect
-from pipeline.executors.images import ensure_image
+from pipeline.images.ensure import ensure_image
 
 DOCKERFILE = """\
 ARG BASE=debian:forky-slim

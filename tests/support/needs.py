@@ -15,12 +15,13 @@ NEEDS = {
     "tests/binaries/test_[dsu]*": ("g++", *LLVM),
     "tests/bisect/*": CMAKE,
     "tests/diagnose/test_real_tools.py*": ("gcc", "g++"),
-    "tests/explain/test_explain.py*": CMAKE + LLVM,
+    "tests/diagnose/why/test_explain.py*": CMAKE + LLVM,
     "tests/faults/*": (*CMAKE, "ccache"),
     "tests/formats/*": CMAKE,
     "tests/preflight/test_[akpr]*": CMAKE + LLVM,
-    "tests/runs/test_cache.py::*incremental*": ("ccache",),
-    "tests/runs/test_[bchptu]*": CMAKE,
+    "tests/release/*": CMAKE,
+    "tests/run/test_cache.py::*incremental*": ("ccache",),
+    "tests/run/test_[bchptu]*": CMAKE,
     "tests/suites/test_other_runners.py*": (*CMAKE, "gtest/gtest.h", "benchmark/benchmark.h"),
 }
 

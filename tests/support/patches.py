@@ -1,7 +1,7 @@
 """A source file with room for several hunks, and matrices that carry patches for it."""
 
 from pipeline.config.pins import Patch
-from pipeline.sources.diffs import checksum
+from pipeline.patches.diffs import checksum
 
 
 def code(**lines):

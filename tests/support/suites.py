@@ -16,7 +16,7 @@ from pipeline.plan.expand import plan_cells
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import CellRecord, ComponentRecord, Run
 from pipeline.record.suites import Result, Results, SuiteRecord
-from pipeline.suites.bed import TestBed
+from pipeline.suites.environment import SuiteEnvironment
 from pipeline.suites.results import read_results, write_results
 from pipeline.suites.running import run_suite
 
@@ -67,7 +67,7 @@ class Ran:
 
 def run_on(folder, cell, name, suite, executor=None, python=sys.executable, **options):
     env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    bed = TestBed(executor or HostExecutor(), {"src": Folder(folder / "src", writable=True)}, env, (), python)
+    bed = SuiteEnvironment(executor or HostExecutor(), {"src": Folder(folder / "src", writable=True)}, env, (), python)
     record = run_suite(bed, cell, name, suite, cell_folder=folder / "cell", **options)
     return Ran(record, read_results(folder / "cell" / record.results), folder / "cell")
 

@@ -22,7 +22,7 @@ class _Link(NamedTuple):
     inputs: set[str]
 
 
-class Objects:
+class BuildObjects:
     def __init__(self, build_dir: Path, compiled: list[Compilation], mentioning: Collection[str]) -> None:
         self._build_dir = build_dir
         self._read: list[tuple[Compilation, Symbols]] = []

@@ -15,7 +15,7 @@ from pipeline.diagnose.why.cmake import CMAKE_FILES, CMakeFiles
 from pipeline.diagnose.why.conditions import defines_of, seems_off
 from pipeline.diagnose.why.cpp import HEADERS, Role, sites
 from pipeline.diagnose.why.evidence import text_of
-from pipeline.diagnose.why.objects import Objects
+from pipeline.diagnose.why.objects import BuildObjects
 from pipeline.record.evidence import Evidence, Site, SymbolEvidence
 from pipeline.record.findings import Finding, missing_symbol_id
 
@@ -39,7 +39,7 @@ def symbol_evidence(
     if not missing:
         return {}
     tree = _Tree(source_dir, {_word(name) for name in missing})
-    objects = Objects(build_dir, evidence.compiled, {file for files in tree.holding.values() for file in files})
+    objects = BuildObjects(build_dir, evidence.compiled, {file for files in tree.holding.values() for file in files})
     return {name: _search(name, wanted, evidence, tree, objects, changes) for name, wanted in missing.items()}
 
 
@@ -93,7 +93,12 @@ class _Tree:
 
 
 def _search(
-    name: str, wanted: list[str], evidence: Evidence, tree: _Tree, objects: Objects, changes: Sequence[tuple[str, str]]
+    name: str,
+    wanted: list[str],
+    evidence: Evidence,
+    tree: _Tree,
+    objects: BuildObjects,
+    changes: Sequence[tuple[str, str]],
 ) -> SymbolEvidence:
     users = objects.needing(scopes(name), wanted)
     built = sorted(objects.defining(scopes(name), users), key=lambda one: not is_among(one.symbol, wanted))

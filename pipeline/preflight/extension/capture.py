@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import Struct
 
-from pipeline.build.job import Job
-from pipeline.build.recipes.torch_extension import TorchExtension
-from pipeline.build.stepping import Site, run_steps
 from pipeline.executors.base import Step
-from pipeline.preflight.extension.kit import TORCH, Kit
+from pipeline.preflight.extension.toolchain import TORCH, ExtensionToolchain
+from pipeline.recipes.job import Job
+from pipeline.recipes.torch_extension import TorchExtension
 from pipeline.record.folder import read_json
+from pipeline.runtime.steps import CellOutput, run_steps
 from pipeline.text import listed
 
 _REPORT = "stand-in.json"
@@ -42,12 +42,12 @@ class Captured:
     hip: str = ""
 
 
-def capture(kit: Kit, job: Job, site: Site, *, has_gpu: bool) -> Captured:
+def capture(toolchain: ExtensionToolchain, job: Job, output: CellOutput, *, has_gpu: bool) -> Captured:
     """Runs setup.py in the job's `src`, which is left hipified."""
     source = job.folders["src"].path
     if not (source / "setup.py").is_file():
         return Captured(reasons=["it has no setup.py, and only torch's builder for setuptools can be followed"])
-    done = run_steps(kit.executor, [_step(kit, job, has_gpu)], site, job.name)
+    done = run_steps(toolchain.executor, [_step(toolchain, job, has_gpu)], output, job.name)
     if not done.ok:
         return Captured(reasons=[f"setup.py could not be run: {done.findings[0].message}"])
     report = read_json(job.folders["build"].path / _REPORT, _Report)
@@ -57,19 +57,19 @@ def capture(kit: Kit, job: Job, site: Site, *, has_gpu: bool) -> Captured:
         return captured
     commands = read_json(source / "build" / "compile_commands.json", list[Command])
     captured.commands = sorted(commands, key=lambda command: (command.file, command.command))
-    if stopped := _STOPPED.search((site.folder / str(done.stages[0].log)).read_text("utf-8", "replace")):
+    if stopped := _STOPPED.search((output.folder / str(done.stages[0].log)).read_text("utf-8", "replace")):
         captured.reasons.append(f"setup.py stopped here, where it has no network and few modules: {stopped[1].strip()}")
     elif not commands:
         captured.reasons.append("setup.py compiles nothing through setuptools")
     return captured
 
 
-def _step(kit: Kit, job: Job, has_gpu: bool) -> Step:
+def _step(toolchain: ExtensionToolchain, job: Job, has_gpu: bool) -> Step:
     env = TorchExtension().environment(job) | {"PYTORCH_ROCM_ARCH": ";".join(job.cell.targets), "MAX_JOBS": "1"}
     del env["BUILD_VERSION"]  # only a real build can fill it in
     env |= {"PYTHONUTF8": "1", "PYTHONDONTWRITEBYTECODE": "1", **job.component.options}
     words = [f"${{needs.{TORCH}}}", f"${{build}}/{_REPORT}", "${scripts}/extension_graph.py"]
-    words += [f"--modules=${{needs.{name}}}" for name in kit.folders if name != TORCH]
+    words += [f"--modules=${{needs.{name}}}" for name in toolchain.folders if name != TORCH]
     words += ["--gpu"] if has_gpu else []
     step = job.step("configure", job.cell.toolchain.python, "${scripts}/stand_in_torch.py", *words, env=env)
     return replace(step, network=False)

@@ -8,17 +8,17 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
-from pipeline.build.job import Job, workspace
-from pipeline.build.stepping import Site
-from pipeline.build.workshop import Workshop
 from pipeline.plan.cells import Cell
-from pipeline.preflight.examine import Result
+from pipeline.preflight.examine import ComponentResult
 from pipeline.preflight.extension.capture import Captured, capture
 from pipeline.preflight.extension.compiling import Copy
-from pipeline.preflight.extension.kit import Kit
 from pipeline.preflight.extension.passes import Pass, passes_of
+from pipeline.preflight.extension.toolchain import ExtensionToolchain
+from pipeline.recipes.job import Job, workspace
 from pipeline.record.findings import Finding
 from pipeline.record.preflight import Checked
+from pipeline.runtime.context import Context
+from pipeline.runtime.steps import CellOutput
 from pipeline.store.entries import empty_folder
 from pipeline.text import listed
 
@@ -33,8 +33,8 @@ class Extension:
     cell: Cell
     name: str
     tree: str
-    site: Site
-    kit: Kit
+    output: CellOutput
+    toolchain: ExtensionToolchain
     has_gpu: bool  # what setup.py is told
     captured: Captured = field(default_factory=Captured)
     objects: list[list[_Key]] = field(default_factory=list)  # the passes of each, the host's first
@@ -42,67 +42,69 @@ class Extension:
 
 
 def check_extensions(
-    shop: Workshop, matrix: str, extensions: Sequence[Extension], budget: float | None
-) -> list[Result]:
+    context: Context, matrix: str, extensions: Sequence[Extension], budget: float | None
+) -> list[ComponentResult]:
     """A finding's `input` is relative to the folder of the run."""
-    jobs = [_job(shop, matrix, extension) for extension in extensions]
+    jobs = [_job(context, matrix, extension) for extension in extensions]
     outcomes: _Outcomes = {}
     with ExitStack() as locks:
         for name in sorted(job.root.name for job in jobs):
-            locks.enter_context(shop.store.lock(name))
-        shop.each(lambda pair: _configure(shop, *pair), zip(extensions, jobs, strict=True), shop.resources.cores)
+            locks.enter_context(context.store.lock(name))
+        context.each(
+            lambda pair: _configure(context, *pair), zip(extensions, jobs, strict=True), context.resources.cores
+        )
         deadline = time.monotonic() + (math.inf if budget is None else budget)
         hosts = [(extension, keys[0]) for extension in extensions for keys in extension.objects]
-        outcomes |= _run(shop, hosts, deadline)
+        outcomes |= _run(context, hosts, deadline)
         # The host's pass parses the kernels too, so what fails there would fail again for every target.
         sound = [(each, keys) for each in extensions for keys in each.objects if outcomes[keys[0]] is None]
-        outcomes |= _run(shop, [(extension, key) for extension, keys in sound for key in keys[1:]], deadline)
+        outcomes |= _run(context, [(extension, key) for extension, keys in sound for key in keys[1:]], deadline)
     return [_result(extension, outcomes) for extension in extensions]
 
 
-def _job(shop: Workshop, matrix: str, extension: Extension) -> Job:
-    cell, kit = extension.cell, extension.kit
-    root = workspace(shop.store.root, "extension", matrix, cell.id, extension.name)
-    borrowed = replace(cell, toolchain=kit.cell.toolchain, toolchain_name=kit.cell.toolchain_name)
-    return Job(cell=borrowed, name=extension.name, root=root, needs=kit.folders, writable_source=True)
+def _job(context: Context, matrix: str, extension: Extension) -> Job:
+    cell, toolchain = extension.cell, extension.toolchain
+    root = workspace(context.store.root, "extension", matrix, cell.id, extension.name)
+    borrowed = replace(cell, toolchain=toolchain.cell.toolchain, toolchain_name=toolchain.cell.toolchain_name)
+    return Job(cell=borrowed, name=extension.name, root=root, needs=toolchain.folders, writable_source=True)
 
 
-def _configure(shop: Workshop, extension: Extension, job: Job) -> None:
-    kit, rocm = extension.kit, extension.cell.toolchain.rocm
+def _configure(context: Context, extension: Extension, job: Job) -> None:
+    toolchain, rocm = extension.toolchain, extension.cell.toolchain.rocm
     for name in ("build", "out"):
         empty_folder(job.folders[name].path)
     job.make_folders()
-    shop.trees.checkout(extension.tree, job.folders["src"].path)
-    captured = extension.captured = capture(kit, job, extension.site, has_gpu=extension.has_gpu)
+    context.trees.checkout(extension.tree, job.folders["src"].path)
+    captured = extension.captured = capture(toolchain, job, extension.output, has_gpu=extension.has_gpu)
     wanted = rocm.version if rocm else None
     other_rocm = wanted if wanted and wanted.split(".")[:2] != captured.hip.split(".")[:2] else None
-    copy = extension.copy = Copy(shop, kit.executor, job, extension.site, other_rocm)
+    copy = extension.copy = Copy(context, toolchain.executor, job, extension.output, other_rocm)
     extension.objects = [
-        [(copy.identity, run) for run in passes_of(command, job.cell.targets, kit.cell.targets[0])]
+        [(copy.identity, run) for run in passes_of(command, job.cell.targets, toolchain.cell.targets[0])]
         for command in captured.commands
     ]
 
 
-def _run(shop: Workshop, wanted: Sequence[tuple[Extension, _Key]], deadline: float) -> _Outcomes:
+def _run(context: Context, wanted: Sequence[tuple[Extension, _Key]], deadline: float) -> _Outcomes:
     """The first extension that wants a pass runs it, and keeps its log."""
     owners: dict[_Key, Extension] = {}
     for extension, key in wanted:
         owners.setdefault(key, extension)
 
     def check(key: _Key) -> Finding | str | None:
-        shop.stop_if_cancelled()
+        context.stop_if_cancelled()
         owner = owners[key]
-        owner.site.announce(f"compile {key[1].name}")
+        owner.output.announce(f"compile {key[1].name}")
         outcome = owner.copy.check(key[1], deadline)
         if isinstance(outcome, Finding):
             outcome.input = f"cells/{owner.cell.id}/{outcome.input}"
         return outcome
 
-    workers = min((shop.resources.jobs(owner.copy.job.component, 1) for owner in owners.values()), default=1)
-    return dict(zip(owners, shop.each(check, owners, workers), strict=True))
+    workers = min((context.resources.jobs(owner.copy.job.component, 1) for owner in owners.values()), default=1)
+    return dict(zip(owners, context.each(check, owners, workers), strict=True))
 
 
-def _result(extension: Extension, outcomes: _Outcomes) -> Result:
+def _result(extension: Extension, outcomes: _Outcomes) -> ComponentResult:
     said = [[outcomes[key] for key in keys if key in outcomes] for keys in extension.objects]
     told = [outcome for outcomes in said for outcome in outcomes]
     findings = [structs.replace(each, cells=[extension.cell.id]) for each in told if isinstance(each, Finding)]
@@ -110,10 +112,10 @@ def _result(extension: Extension, outcomes: _Outcomes) -> Result:
     judged = sum(not any(isinstance(each, str) for each in outcomes) for outcomes in said)
     checked = Checked(objects=len(said), stale=len(said), compiled=judged)
     if findings:
-        return Result("will-fail", findings=findings, checked=checked)
+        return ComponentResult("will-fail", findings=findings, checked=checked)
     if not extension.captured.reasons:
         reasons += _left_out(extension)
-    return Result("incomplete" if reasons else "no-fault-found", reasons, checked=checked)
+    return ComponentResult("incomplete" if reasons else "no-fault-found", reasons, checked=checked)
 
 
 def _left_out(extension: Extension) -> list[str]:

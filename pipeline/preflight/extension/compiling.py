@@ -7,15 +7,15 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import structs
 
-from pipeline.build.compiler_cache import with_compiler_cache
-from pipeline.build.job import Job
-from pipeline.build.stepping import Site, run_steps
-from pipeline.build.workshop import Workshop
 from pipeline.diagnose.hipify import origin
 from pipeline.executors.base import Executor, Step
 from pipeline.preflight.extension.blame import Blamed, Project, blame, outside_includes
 from pipeline.preflight.extension.passes import Pass
+from pipeline.recipes.compiler_cache import with_compiler_cache
+from pipeline.recipes.job import Job
 from pipeline.record.findings import Finding, Location
+from pipeline.runtime.context import Context
+from pipeline.runtime.steps import CellOutput, run_steps
 from pipeline.sources.trees import walk
 from pipeline.store.digests import digest
 
@@ -27,10 +27,10 @@ _GRAPH_FILES = ("build.ninja", "compile_commands.json")
 class Copy:
     """A project in its workspace, after setup.py has run."""
 
-    shop: Workshop
+    context: Context
     executor: Executor
     job: Job
-    site: Site
+    output: CellOutput
     other_rocm: str | None  # the version that the real build has, if not the toolchain's
 
     @cached_property
@@ -41,7 +41,7 @@ class Copy:
     def identity(self) -> str:
         """Equal passes over copies of equal identity have the same outcome."""
         job = self.job
-        tree = self.shop.trees.ingest(job.folders["src"].path, self.files, job.root / "hipified.index")
+        tree = self.context.trees.ingest(job.folders["src"].path, self.files, job.root / "hipified.index")
         return digest(tree, job.name, job.component.env, self.other_rocm, [str(path) for path in job.needs.values()])
 
     def check(self, run: Pass, deadline: float) -> Finding | str | None:
@@ -51,12 +51,12 @@ class Copy:
             return "the budget ran out"
         step = self._compile(run, label, run.source, deadline)
         with self.executor.session():
-            done = run_steps(self.executor, [step], replace(self.site, announce=lambda text: None), self.job.name)
+            done = run_steps(self.executor, [step], replace(self.output, announce=lambda text: None), self.job.name)
             if done.ok:
                 return None
             if time.monotonic() >= deadline:
                 return "the budget ran out"
-            error, log = done.findings[0], self.site.folder / str(done.stages[0].log)
+            error, log = done.findings[0], self.output.folder / str(done.stages[0].log)
             project = Project(self.executor.locate("src", self.job.folders["src"]), run.directory, self.files)
             lines = log.read_text("utf-8", "replace").split("\n")
             blamed = blame(error, lines, project, lambda: self._control(run, project, log, deadline), self.other_rocm)
@@ -67,7 +67,7 @@ class Copy:
     def _step(self, run: Pass, name: str, deadline: float, *argv: str) -> Step:
         step = self.job.step(name, *argv, cwd=run.directory)
         step = replace(step, network=False, timeout=max(1, min(step.timeout, deadline - time.monotonic())))
-        return with_compiler_cache(step, self.job, self.shop.store.root, self.files)
+        return with_compiler_cache(step, self.job, self.context.store.root, self.files)
 
     def _compile(self, run: Pass, name: str, source: str, deadline: float) -> Step:
         cached = ["ccache"] if self.job.cell.toolchain.compiler_cache.tool == "ccache" else []

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pipeline.executors.base import Step
 from pipeline.suites.plugin.ids import Patterns
-from pipeline.suites.runners.job import Attempt, Job, Session, ending
+from pipeline.suites.runners.job import Attempt, Session, ShardJob, ending
 
 _ANY_REPORT = "${reports}/**/*.xml"
 _SIGNALLED = 128
@@ -13,7 +13,7 @@ _SIGNALLED = 128
 class Command:
     retries_itself = False
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ShardJob) -> None:
         self._job = job
 
     def steps(self) -> list[Step]:

@@ -10,12 +10,12 @@ from typing import Any
 from pipeline.record.suites import Result
 from pipeline.suites import plugin
 from pipeline.suites.results import Tests, add_results, brief, tail
-from pipeline.suites.runners.job import HARNESS, Job
+from pipeline.suites.runners.job import HARNESS, ShardJob
 
 PLUGIN = "rocm_pipeline_plugin.journal"
 
 
-def plugin_environment(job: Job) -> dict[str, str]:
+def plugin_environment(job: ShardJob) -> dict[str, str]:
     inherited = {**job.env, **job.suite.env}.get("PYTHONPATH")
     separator = ";" if job.cell.system == "windows" else ":"
     return {
@@ -25,7 +25,7 @@ def plugin_environment(job: Job) -> dict[str, str]:
 
 
 def write_plan(
-    job: Job, shard: tuple[int, int], only: Sequence[str] | None = None, crashed_files: Collection[str] = ()
+    job: ShardJob, shard: tuple[int, int], only: Sequence[str] | None = None, crashed_files: Collection[str] = ()
 ) -> None:
     harness = job.reports / HARNESS
     shutil.rmtree(harness, ignore_errors=True)
@@ -64,7 +64,7 @@ class Journals:
         return [test for test in self.chosen if test not in self.tests]
 
 
-def read_journals(job: Job, ending: str) -> Journals:
+def read_journals(job: ShardJob, ending: str) -> Journals:
     """`ending` says how the step ended, for the test that was running then."""
     journals = Journals()
     for path in sorted((job.reports / HARNESS / "journals").glob("*.jsonl")):
@@ -97,7 +97,7 @@ def _apply(journals: Journals, event: Mapping[str, Any]) -> None:
         journals.finished = True
 
 
-def _interruption(job: Job, event: str, stack: str, ending: str) -> Result:
+def _interruption(job: ShardJob, event: str, stack: str, ending: str) -> Result:
     during = " while being imported" if event == "import" else ""
     if not stack:
         return Result("fail", f"its process {ending}{during}")

@@ -26,7 +26,7 @@ _VISIBLE = {"amd": "HIP_VISIBLE_DEVICES", "nvidia": "CUDA_VISIBLE_DEVICES"}
 
 
 @dataclass(frozen=True)
-class Job:
+class ShardJob:
     cell: Cell
     name: str
     suite: Suite
@@ -109,7 +109,7 @@ class Attempt:
 class Session:
     """Runs a job's steps within its time limit, and gathers the files that they leave."""
 
-    def __init__(self, job: Job, executor: Executor) -> None:
+    def __init__(self, job: ShardJob, executor: Executor) -> None:
         self.job = job
         self.commands: list[list[str]] = []
         self._executor = executor
@@ -183,7 +183,7 @@ class Session:
 class Runner(Protocol):
     retries_itself: bool
 
-    def __init__(self, job: Job) -> None: ...
+    def __init__(self, job: ShardJob) -> None: ...
 
     def steps(self) -> list[Step]:
         """Those of a run in which nothing fails."""

@@ -10,7 +10,7 @@ from pipeline.suites.junit import ctest_id
 from pipeline.suites.plugin.ids import Patterns
 from pipeline.suites.plugin.shards import digest, partition
 from pipeline.suites.results import Tests, tail
-from pipeline.suites.runners.job import HARNESS, Attempt, Job, Session, ending
+from pipeline.suites.runners.job import HARNESS, Attempt, Session, ShardJob, ending
 
 _JUNIT = "${reports}/native.xml"
 _SELECTION = f"{HARNESS}/selection.txt"
@@ -21,7 +21,7 @@ _CTEST_LINE = re.compile(r" *\d+/\d+ +Test +#(\d+): .*?\.{2,} *(?:\*\*\*)?(\w[^.
 class _Listing(ABC):
     retries_itself = False
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ShardJob) -> None:
         self._job = job
         self._handles: dict[str, list[str]] = {}  # by id, what selects it; ctest lets folders repeat a name
 

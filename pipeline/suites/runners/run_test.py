@@ -10,7 +10,7 @@ from pipeline.suites.plugin.ids import dotted, from_node_id, module_of
 from pipeline.suites.plugin.shards import digest, partition
 from pipeline.suites.results import Tests
 from pipeline.suites.runners.harness import PLUGIN, plugin_environment, read_journals, write_plan
-from pipeline.suites.runners.job import Attempt, Job, Session, ending
+from pipeline.suites.runners.job import Attempt, Session, ShardJob, ending
 from pipeline.text import listed
 
 _JUNIT = "test/test-reports/**/*.xml"
@@ -21,7 +21,7 @@ _FAILED_FILE = re.compile(r"([\w/.]+)(?: \d+/\d+)? failed!.*")
 class RunTest:
     retries_itself = True
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ShardJob) -> None:
         self._job = job
         self._files, self._partition = self._share()
 

@@ -1,1 +1,0 @@
-"""Recipes, and the stages that turn a source tree into artifacts."""

@@ -1,0 +1,1 @@
+"""Patch queues: applying them, and the `patches` commands."""

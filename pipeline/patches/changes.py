@@ -1,0 +1,144 @@
+"""The diffs that a patch stands for: of a file, of a commit, or of a pull request."""
+
+import re
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from pipeline.errors import BadInput, MachineError
+from pipeline.patches.upstream_status import Identity, standing
+from pipeline.redaction import without_credentials
+from pipeline.sources import git
+from pipeline.sources.addresses import Address
+from pipeline.sources.commits import inlined
+from pipeline.sources.history import history
+from pipeline.sources.objects import EMPTY_TREE, Objects
+from pipeline.sources.remotes import UnknownCommit, fetch_commit, has_commit, remote_refs
+from pipeline.sources.retries import Notify
+
+OPEN_FOR_SECONDS = 600  # how long the commits of a pull request that has not landed are taken as current
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    parent: str
+    author: str
+    message: str
+    repository: str
+
+
+class Pull(Struct):
+    commits: list[str]  # oldest first
+    landed: bool
+    base: str | None = None  # given when the commits alone would not do: the change is then one diff from here
+    asked: float = 0
+
+    @property
+    def current(self) -> bool:
+        return self.landed or time.time() - self.asked < OPEN_FOR_SECONDS
+
+
+def commit_of(objects: Objects, repositories: Sequence[str], commit: str, notify: Notify) -> Commit:
+    """From the first repository that has it. Its tree and its first parent's are then in the cache."""
+    if not repositories:
+        raise BadInput(f"the source is not a repository, so the patch needs a 'repository' that has {commit}")
+    found = _read(objects, commit, repositories[0]) if has_commit(objects, commit) else None
+    if found and objects.has(found.parent):
+        return found
+    try:
+        fetch_commit(objects, repositories[0], commit, notify, depth=2)
+    except UnknownCommit:
+        if len(repositories) > 1:
+            return commit_of(objects, repositories[1:], commit, notify)
+        raise
+    found = _read(objects, commit, repositories[0])
+    if not found or not objects.has(found.parent):
+        shown = without_credentials(repositories[0])
+        raise BadInput(f"{shown} lacks the parent of {commit}; if it is a shallow clone, run 'git fetch --unshallow'")
+    return found
+
+
+def _read(objects: Objects, commit: str, repository: str) -> Commit | None:
+    done = objects.attempt("cat-file", "commit", commit)
+    if done.returncode:
+        return None
+    header, _, message = git.text(done.stdout).partition("\n\n")
+    parent, author = (re.search(rf"^{field} (.*)", header, re.MULTILINE) for field in ("parent", "author"))
+    return Commit(commit, parent[1] if parent else EMPTY_TREE, author[1] if author else "", message, repository)
+
+
+def diff_between(objects: Objects, repository: str, before: str, after: str, notify: Notify) -> bytes:
+    """A submodule that moves shows as the changes to its files."""
+    diff = tree_diff(objects, before, after)
+    if re.search(rb"^(index \S+|new file mode|deleted file mode) 160000$", diff, re.MULTILINE):
+        ends = [end if end == EMPTY_TREE else inlined(objects, repository, end, notify).tree for end in (before, after)]
+        return tree_diff(objects, *ends)
+    return diff
+
+
+def tree_diff(objects: Objects, before: str, after: str, folder: str = "") -> bytes:
+    relative = [f"--relative={folder}/"] if folder else []
+    return objects.run("diff-tree", "-p", "-M", "--binary", "--full-index", *relative, before, after)
+
+
+def pull_of(objects: Objects, repository: str, number: int, notify: Notify, *, fresh: bool = False) -> Pull:
+    key = ("pull", without_credentials(repository), number)
+    known = None if fresh else objects.recall(key, Pull)
+    if known and known.current:
+        return known
+    try:
+        ask = _ask_github if Address.of(repository).on_github else _ask_git
+        pull = ask(objects, repository, number, notify)
+    except MachineError as fault:
+        if not known:
+            raise
+        notify(f"using pull request {number} as it was last seen: {fault}")
+        pull = known
+    pull.asked = time.time()
+    objects.remember(key, pull)
+    return pull
+
+
+def _ask_github(objects: Objects, repository: str, number: int, notify: Notify) -> Pull:
+    from pipeline.sources import github
+
+    pull = github.pull_request(repository, number)
+    if not pull.landed_as:
+        return _unlanded(objects, repository, list(pull.commits), pull.head, pull.base, notify)
+    landed = commit_of(objects, [repository], pull.landed_as, notify)
+    if len(pull.commits) > 1:
+        # "Rebase and merge" lands every commit anew, and GitHub names only the last.
+        last = commit_of(objects, [repository], pull.commits[-1], notify)
+        if (last.message, last.author) == (landed.message, landed.author):
+            return Pull(list(pull.commits), landed=True)
+    return Pull([landed.id], landed=True)
+
+
+def _ask_git(objects: Objects, repository: str, number: int, notify: Notify) -> Pull:
+    names = [f"refs/pull/{number}/head", f"refs/merge-requests/{number}/head"]
+    refs = remote_refs(objects, repository, ["HEAD", *names], notify)
+    head = next((refs[name] for name in names if name in refs), None)
+    if tip := refs.get("HEAD"):
+        with history(objects, repository, notify, tip, *filter(None, [head])) as commits:
+            if landings := standing(commits, tip, Identity(pull_request=number, repository=repository)):
+                return Pull([landing.id for landing in landings], landed=True)
+            own = [commit.id for commit in commits.log("--no-merges", f"{tip}..{head}")] if head else []
+        if head and own:
+            return _unlanded(objects, repository, own, head, tip, notify)
+    shown = without_credentials(repository)
+    raise BadInput(f"{shown} has no open {names[0]}, and no commit of its default branch is pull request {number}")
+
+
+def _unlanded(objects: Objects, repository: str, own: list[str], head: str, target: str, notify: Notify) -> Pull:
+    """A branch that merged its target may have settled conflicts in the merge, which its own commits lack."""
+    parents = [commit_of(objects, [repository], commit, notify).parent for commit in own]
+    if own and own[-1] == head and parents[1:] == own[:-1]:
+        return Pull(own, landed=False)
+    with suppress(UnknownCommit), history(objects, repository, notify, head, target) as commits:
+        if base := commits.ask("merge-base", head, target).stdout.decode().strip():
+            return Pull([head], landed=False, base=base)
+    return Pull(own, landed=False)

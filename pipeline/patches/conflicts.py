@@ -1,0 +1,121 @@
+"""A conflict, laid out in a folder for a person to settle."""
+
+import re
+from pathlib import Path
+
+import msgspec
+
+from pipeline.errors import BadInput
+from pipeline.patches.applying import DiffStep, lf, rewritten, with_line_ends
+from pipeline.sources import git
+from pipeline.sources.objects import Entry
+from pipeline.sources.trees import Trees, walk
+from pipeline.store.digests import digest
+from pipeline.store.entries import empty_folder, remove_folder
+
+_STATE = ".refresh.json"
+_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+
+
+class _State(msgspec.Struct):
+    waiting: str = ""  # the conflict that the folder's files are of
+    untouched: str = ""  # their tree, as they were laid out
+    settled: dict[str, str] = {}  # the trees that earlier conflicts of the same patch came to
+
+
+class ConflictWorktree:
+    """Holds only the files that the patch changes."""
+
+    def __init__(self, trees: Trees, folder: Path) -> None:
+        self._trees, self._objects, self.folder = trees, trees.objects, folder
+        try:
+            self._state = msgspec.json.decode((folder / _STATE).read_bytes(), type=_State)
+        except (FileNotFoundError, msgspec.DecodeError):
+            self._state = _State()
+
+    def settled(self, tree: str, step: DiffStep) -> str | None:
+        """The tree that the person made of this conflict. The first time, lays it out for them."""
+        key = digest(tree, step.diff)
+        if (earlier := self._state.settled.get(key)) and self._trees.has(earlier):
+            return earlier
+        if self._state.waiting != key:
+            self._lay_out(tree, step, key)
+        elif not self.unsettled():
+            self._state.settled[key], self._state.waiting = self._collected(tree, step), ""
+            self._save()
+            return self._state.settled[key]
+        return None
+
+    def unsettled(self) -> list[str]:
+        """The files that still need a decision."""
+        files = self._files()
+        marked = [name for name in files if name.endswith(".rej") or _MARKER.search(self._read(name))]
+        return marked or ((files or ["."]) if self._tree() == self._state.untouched else [])
+
+    def holds_edits(self) -> bool:
+        """Whether a person has begun to settle a conflict, and no patch has been made of it yet."""
+        state = self._state
+        return bool(state.waiting and (state.settled or self._tree() != state.untouched))
+
+    def clear(self) -> bool:
+        if ours := (self.folder / _STATE).exists():
+            remove_folder(self.folder)
+        return ours
+
+    def _files(self) -> list[str]:
+        return sorted(name for name in walk(self.folder) if name != _STATE)
+
+    def _read(self, name: str) -> bytes:
+        return b"" if (self.folder / name).is_symlink() else (self.folder / name).read_bytes()
+
+    def _tree(self) -> str:
+        with self._objects.scratch() as scratch:
+            return self._trees.ingest(self.folder, self._files(), scratch / "index")
+
+    def _save(self) -> None:
+        (self.folder / _STATE).write_bytes(msgspec.json.encode(self._state))
+
+    def _lay_out(self, tree: str, step: DiffStep, key: str) -> None:
+        if self.folder.exists() and not (self.folder / _STATE).exists():
+            raise BadInput("this folder is in the way of the conflict's files; move it", self.folder)
+        if self._state.waiting and self._tree() != self._state.untouched:
+            raise BadInput(
+                "this folder holds your edits for another pin or patch; 'patches refresh --abort' discards them",
+                self.folder,
+            )
+        present = self._objects.blobs(tree, step.paths)
+        if b"\r\n" not in step.diff:
+            tree = rewritten(self._objects, tree, {path: lf(text) for path, text in present.items() if _is_text(text)})
+        empty_folder(self.folder)
+        self._state.waiting = ""
+        self._save()
+        with self._objects.scratch() as scratch:
+            index, options = scratch / "index", ["--whitespace=nowarn", *step.options]
+            self._objects.run("read-tree", tree, index=index)
+            self._objects.run(
+                "checkout-index", "-uz", "--stdin", data=git.joined(present), index=index, work=self.folder
+            )
+            merged = self._objects.attempt("apply", "--3way", *options, data=step.diff, index=index, work=self.folder)
+            if merged.returncode and not self._objects.run("ls-files", "--unmerged", index=index):
+                rest = self._objects.attempt(
+                    "apply", "--reject", *options, data=step.diff, index=index, work=self.folder
+                )
+                # git rejects no hunk of a file that is missing or in the way.
+                if b" in index" in rest.stderr or b"Rejected hunk" not in rest.stderr:
+                    (self.folder / "whole-patch.rej").write_bytes(step.diff)
+        self._state.waiting, self._state.untouched = key, self._tree()
+        self._save()
+
+    def _collected(self, tree: str, step: DiffStep) -> str:
+        """The person may have added or deleted files, and their editor may have changed the line ends."""
+        edited = self._objects.entries(self._tree())
+        edited = {path: entry for path, entry in edited.items() if not path.endswith(("~", ".orig", ".swp"))}
+        changes: dict[str, Entry | None] = {**dict.fromkeys(step.paths), **edited}
+        result = self._objects.grafted(tree, changes)
+        before, after = (self._objects.blobs(version, list(edited)) for version in (tree, result))
+        kept = {path: with_line_ends(old, lf(after[path])) for path, old in before.items() if _is_text(old)}
+        return rewritten(self._objects, result, kept)
+
+
+def _is_text(content: bytes) -> bool:
+    return b"\0" not in content

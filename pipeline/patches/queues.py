@@ -1,0 +1,106 @@
+"""The queues of a matrix: which source each is for, and where its entries are written."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.config.document import Table, Text
+from pipeline.config.editing import refuse_installed, write_text
+from pipeline.config.load import load_matrix, matrix_document
+from pipeline.config.matrix import Component, Matrix
+from pipeline.errors import BadInput
+from pipeline.plan.expand import plan_cells, select
+from pipeline.text import suggestion
+
+
+@dataclass(frozen=True)
+class CellQueue:
+    """A component as some cells have it. Cells differ where a pin or a patch is for one system only."""
+
+    name: str
+    component: Component
+    cells: list[str]
+
+
+def queues(matrix: Matrix, cells: Sequence[str] = (), components: Sequence[str] = ()) -> list[CellQueue]:
+    found: dict[tuple[str, ...], CellQueue] = {}
+    for cell in select(plan_cells(matrix), cells, components):
+        for name, component in cell.components.items():
+            if not components or name in components:
+                key = (name, component.source.model_dump_json(), *(patch.name for patch in component.patches))
+                found.setdefault(key, CellQueue(name, component, [])).cells.append(cell.id)
+    return list(found.values())
+
+
+class QueueFiles:
+    """Each look reads the files again, so that positions are right after an edit."""
+
+    def __init__(self, matrix_file: Path) -> None:
+        self.matrix_file = matrix_file.resolve()
+
+    def load(self) -> Matrix:
+        """Also with a checksum missing, which `refresh` is there to write."""
+        return load_matrix(self.matrix_file, check_pins=False)
+
+    def component(self, name: str) -> Table:
+        components = matrix_document(self.matrix_file, [])[Text("components")]
+        if name not in components:
+            raise BadInput(f"the matrix has no component '{name}'{suggestion(name, components)}")
+        table: Table = components[name]
+        return table
+
+    def entry(self, component: str, patch: str) -> Table:
+        entries: list[Table] = self.component(component)[Text("patches")]
+        return next(entry for entry in entries if entry[Text("name")].strip() == patch)
+
+    def folder(self, component: str) -> Path:
+        """Where the component's patch files belong."""
+        if queue := self.load().components[component].queue:
+            return queue.parent
+        beside = self.matrix_file.parent
+        return (beside.parent if beside.name == "matrices" else beside) / "patches" / component
+
+    @contextmanager
+    def editing(self) -> Iterator["Editing"]:
+        """Unless the matrix loads afterwards, every file is put back."""
+        editing = Editing()
+        try:
+            yield editing
+            self.load()
+        except BaseException:
+            editing.undo()
+            raise
+
+
+class Editing:
+    def __init__(self) -> None:
+        self._before: dict[Path, bytes | None] = {}
+
+    def write(self, file: Path, content: str | bytes | None) -> None:
+        """None deletes the file."""
+        refuse_installed(file)
+        self._before.setdefault(file, file.read_bytes() if file.exists() else None)
+        _set(file, content)
+
+    def undo(self) -> None:
+        for file, content in self._before.items():
+            _set(file, content)
+
+
+def _set(file: Path, content: str | bytes | None) -> None:
+    if content is None:
+        file.unlink(missing_ok=True)
+    elif isinstance(content, str):
+        write_text(file, content)
+    else:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_name(file.name + ".part")
+        draft.write_bytes(content)
+        draft.replace(file)
+
+
+def as_written(path: Path, holder: Path) -> str:
+    """How the file `holder` names `path`."""
+    return Path(os.path.relpath(path, holder.parent)).as_posix()

@@ -1,0 +1,175 @@
+"""`patches refresh`: rewrites patch files against the pin, and stops for a person at a conflict."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from pipeline.config.pins import Patch
+from pipeline.errors import BadInput, PipelineError
+from pipeline.patches.applying import DiffStep, advance, apply, lf
+from pipeline.patches.changes import commit_of, tree_diff
+from pipeline.patches.conflicts import ConflictWorktree
+from pipeline.patches.diffs import Mail, checksum, checksum_fault, hunks
+from pipeline.patches.patching import outcome_of
+from pipeline.patches.placement import Part, Placement, Target, folder_of
+from pipeline.patches.queue_files import with_key_renamed, with_value
+from pipeline.patches.queues import CellQueue, Editing, QueueFiles, as_written
+from pipeline.patches.status import NEEDS_HIPIFY, hipified_tree
+from pipeline.sources.fetch import fetch
+from pipeline.sources.retries import Notify
+from pipeline.sources.trees import Trees
+
+_DIFFSTAT = re.compile(rb"(?<=\n---\n)(?: .*\n)+\n\Z")
+
+
+class Refreshed(Struct):
+    component: str
+    patch: str
+    state: Literal["unchanged", "rewritten", "already-there", "conflict", "not-checked"]
+    detail: str = ""
+    new_checksum: bool = False
+    folder: str | None = None  # in which to settle the conflict
+    files: list[str] = []  # those of the folder that need a decision
+
+
+def abort(trees: Trees, files: QueueFiles, queues: Sequence[CellQueue]) -> list[Path]:
+    desks = [_desk(trees, files, queue.name, patch) for queue in queues for patch in queue.component.patches]
+    return [worktree.folder for worktree in desks if worktree.clear()]
+
+
+def _desk(trees: Trees, files: QueueFiles, component: str, patch: Patch) -> ConflictWorktree:
+    return ConflictWorktree(
+        trees, (patch.file.parent if patch.file else files.folder(component)) / f"{patch.name}.conflict"
+    )
+
+
+@dataclass
+class Refresher:
+    trees: Trees
+    files: QueueFiles
+    hipified: Path | None
+    notify: Notify
+    done: dict[tuple[str, str], Refreshed] = field(default_factory=dict)
+
+    def refresh(self, queues: Sequence[CellQueue]) -> list[Refreshed]:
+        """A patch is rewritten for the first cells that have it; for the others it must then apply."""
+        for queue in queues:
+            if queue.component.patches and not self._queue(queue):
+                break
+        return list(self.done.values())
+
+    def _queue(self, queue: CellQueue) -> bool:
+        # All of the source, or a rewritten patch would lose its changes to the files that `only` leaves out.
+        source = queue.component.source.model_copy(update={"tree": None})
+        target = Target(self.trees, source, fetch(self.trees, source, notify=self.notify), (), self.notify)
+        starts = {"before-hipify": target.record.tree, "after-hipify": None}
+        starts["after-hipify"] = hipified_tree(self.trees, self.hipified) if self.hipified else None
+        current = {patch.name: patch for patch in self.files.load().components[queue.name].patches}
+        for stage, tree in starts.items():
+            for patch in [current[patch.name] for patch in queue.component.patches if patch.stage == stage]:
+                if not tree:
+                    self._note(Refreshed(queue.name, patch.name, "not-checked", NEEDS_HIPIFY), patch)
+                elif not (tree := self._patch(queue, target, tree, patch)):
+                    return False
+        return True
+
+    def _note(self, row: Refreshed, patch: Patch) -> None:
+        if patch.file and row.state not in ("rewritten", "conflict") and checksum_fault(patch):
+            row.new_checksum = True
+            with self.files.editing() as editing:
+                self._set(editing, row, "sha256", checksum(patch.file))
+        self.done.setdefault((row.component, row.patch), row)
+
+    def _patch(self, queue: CellQueue, target: Target, tree: str, patch: Patch) -> str | None:
+        """The tree after it, or None at a conflict."""
+        key, outcome = (queue.name, patch.name), outcome_of(target, tree, patch)
+        if key in self.done and self.done[key].state != "already-there":
+            if outcome.conflicts:
+                raise BadInput(
+                    f"patch '{patch.name}' fits other cells, but not {queue.cells[0]} ({outcome.conflicts[0]}); "
+                    "give each a patch of its own with 'when'"
+                )
+            return outcome.tree
+        worktree = _desk(self.trees, self.files, queue.name, patch)
+        if outcome.there or not (patch.file or outcome.conflicts):
+            self._tidy(worktree)
+            self._note(Refreshed(*key, "already-there" if outcome.there else "unchanged", outcome.there), patch)
+            return outcome.tree
+        self.done.pop(key, None)
+        placement, mails = Placement(target, tree, patch), []
+        for part in placement.parts_to_apply():
+            if not (after := self._merged(target, tree, patch, part) or worktree.settled(tree, part.step)):
+                detail = "; ".join(map(str, outcome.conflicts))
+                self._note(
+                    Refreshed(*key, "conflict", detail, False, str(worktree.folder), worktree.unsettled()), patch
+                )
+                return None
+            mails += [self._rewritten(part, tree, after)] if after != tree else []
+            tree = after
+        if not mails:
+            self._note(Refreshed(*key, "already-there", "nothing is left of it after the merge"), patch)
+        elif mails == [part.mail for part in placement.parts]:
+            self._note(Refreshed(*key, "unchanged"), patch)
+        else:
+            self._write(row := Refreshed(*key, "rewritten", new_checksum=True), patch, mails)
+            self._note(row, patch)
+        self._tidy(worktree)
+        return tree
+
+    def _tidy(self, worktree: ConflictWorktree) -> None:
+        """Other cells, or another pin, may have the conflict that these have not."""
+        if worktree.holds_edits():
+            self.notify(f"keeping your edits in {worktree.folder}; 'patches refresh --abort' discards them")
+        else:
+            worktree.clear()
+
+    def _merged(self, target: Target, tree: str, patch: Patch, part: Part) -> str | None:
+        objects = self.trees.objects
+        if isinstance(result := advance(objects, tree, part.step), str):
+            return result
+        if part.step.merge:
+            return None
+        if part.mail.commit and (module := target.module(folder_of(patch))):
+            with suppress(
+                PipelineError
+            ):  # the commit brings the files that the patch was made from, if it is still there
+                commit_of(objects, [patch.repository or module.repository], part.mail.commit, self.notify)
+        return apply(objects, tree, part.step, merge=True).tree or apply(objects, tree, part.step, context=1).tree
+
+    def _rewritten(self, part: Part, before: str, after: str) -> Mail:
+        diff = tree_diff(self.trees.objects, before, after, part.step.folder)
+        diff = diff if b"\r\n" in part.step.diff else lf(diff)
+        fits = apply(self.trees.objects, before, part.step).tree == after
+        if fits and not part.step.merge and _shape(DiffStep(diff)) == _shape(part.step):
+            return part.mail
+        return Mail(_DIFFSTAT.sub(b"", part.mail.header), diff)
+
+    def _write(self, row: Refreshed, patch: Patch, mails: list[Mail]) -> None:
+        """A commit or pull request that needed a person becomes a file."""
+        file = patch.file or self.files.folder(row.component) / f"{patch.name}.patch"
+        if not patch.file and file.exists():
+            raise BadInput(f"this file is in the way of the settled patch '{patch.name}'; move it", file)
+        with self.files.editing() as editing:
+            editing.write(file, b"".join(mail.header + mail.diff for mail in mails))
+            entry = self.files.entry(row.component, row.patch)
+            if patch.pick or patch.revert:
+                editing.write(entry.file, with_key_renamed(entry, "pick" if patch.pick else "revert", "file"))
+            if patch.revert and patch.pull_request:  # beside a file, the number would mean the opposite change
+                self._set(editing, row, "pull_request", "null")
+            if not patch.file:
+                row.detail = f"it is now the file {file}"
+                self._set(editing, row, "file", as_written(file, entry.file))
+            self._set(editing, row, "sha256", checksum(file))
+
+    def _set(self, editing: Editing, row: Refreshed, key: str, value: str) -> None:
+        entry = self.files.entry(row.component, row.patch)
+        editing.write(entry.file, with_value(entry, key, value))
+
+
+def _shape(step: DiffStep) -> list[tuple[int, list[bytes]]]:
+    return sorted((hunk.start, hunk.lines) for hunk in hunks(step.diff))

@@ -1,0 +1,167 @@
+"""What is wrong with a set of pins."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from pipeline.config.values import matches_any
+from pipeline.errors import PipelineError
+from pipeline.pins.hosts import Hosts
+from pipeline.pins.model import Pin, counterparts, project
+from pipeline.pins.related import parse_rows
+from pipeline.pins.upstream import PIN_FOLDERS, RELATED_COMMITS, commit_pins, parse_commit_pin
+from pipeline.record.findings import Finding, Location, finding_id, merge_findings
+from pipeline.sources.addresses import Address
+
+_EXACT_VERSION = re.compile(r"\d+(\.\d+)+[\w.+]*")
+_VERSIONED_IMAGE = re.compile(r".*(@sha256:[0-9a-f]{64}|:[^/]*\d[^/]*)")
+
+
+@dataclass(frozen=True)
+class NotChecked:
+    pin: str
+    what: str
+    reason: str
+
+
+@dataclass
+class Checked:
+    findings: list[Finding] = field(default_factory=list)
+    allowed: list[Finding] = field(default_factory=list)  # would be findings, but for an allowance in force
+    not_checked: list[NotChecked] = field(default_factory=list)
+
+
+def check_pins(pins: Sequence[Pin], trusted: list[str], hosts: Hosts | None, today: date) -> Checked:
+    """Without `hosts`, only what needs no network is checked."""
+    checker = _Checker(pins, hosts, today)
+    for pin in pins:
+        checker.result.findings += _looseness(pin)
+    for pin in checker.commits:
+        checker.check_owner(pin, trusted)
+        checker.check_agreement(pin)
+    for pin in checker.commits:
+        checker.check_branch(pin)
+        checker.check_against_torch(pin)
+    result = checker.result
+    return Checked(merge_findings(result.findings), merge_findings(result.allowed), result.not_checked)
+
+
+def _finding(pin: Pin, kind: str, message: str, *identity: str) -> Finding:
+    return Finding(
+        id=finding_id(kind, pin.kind, pin.name, pin.scope, pin.value, *identity),
+        kind=kind,
+        message=f"{pin.label} {message}",
+        input=str(pin.file),
+        line=pin.line,
+        cells=list(pin.cells),
+        component=pin.name,
+        location=Location(str(pin.file), pin.line),
+    )
+
+
+def _looseness(pin: Pin) -> Iterator[Finding]:
+    if pin.kind in ("git", "patch") and pin.abbreviated:
+        yield _finding(pin, "abbreviated", f"is pinned to the abbreviated id {pin.value}; write all 40 digits")
+    elif pin.kind in ("git", "patch") and not pin.exact:
+        ref = pin.value or pin.branch or "HEAD"
+        yield _finding(pin, "floating", f"floats on '{ref}', which can move; pin a full commit id")
+    elif pin.kind == "archive" and not pin.value:
+        yield _finding(pin, "floating", "has no 'sha256', so its content can change")
+    elif pin.kind == "rocm" and not _EXACT_VERSION.fullmatch(pin.value):
+        yield _finding(pin, "floating", f"floats on ROCm '{pin.value}'; pin one version")
+    elif pin.kind == "image" and (not _VERSIONED_IMAGE.fullmatch(pin.value) or pin.value.endswith("latest")):
+        yield _finding(pin, "floating", f"floats on the image '{pin.value}'; pin a digest or a version")
+
+
+def _is_trusted(url: str, owners: list[str]) -> bool:
+    """A bare owner is GitHub's: anyone can take the same name on another host. A folder has no owner."""
+    address = Address.of(url)
+    if not address.host:  # `github.com/owner/name` is no folder, though git would take it for one
+        return not url or url.startswith(("file:", ".", "~")) or Path(url).is_absolute() or Path(url).is_dir()
+    names = [f"{address.host}/{address.owner}", *([address.owner] if address.on_github else [])]
+    return any(matches_any(name, owners) for name in names)
+
+
+class _Checker:
+    def __init__(self, pins: Sequence[Pin], hosts: Hosts | None, today: date) -> None:
+        self.result = Checked()
+        self.commits = [pin for pin in pins if pin.kind == "git"]
+        self._hosts = hosts
+        self._today = today
+
+    def check_owner(self, pin: Pin, trusted: list[str]) -> None:
+        if not _is_trusted(pin.address, trusted):
+            message = f"comes from {pin.shown_address}, outside the trusted owners ({', '.join(trusted)})"
+            self._unless_allowed(pin, _finding(pin, "untrusted", message))
+
+    def check_agreement(self, pin: Pin) -> None:
+        """Rows of one project must agree. In a matrix, a pin differs by system on purpose."""
+        first = next(other for other in self.commits if project(other.name) == project(pin.name))
+        if not pin.recipe and first.target != pin.target:
+            earlier = f"line {first.line} has {first.value} of {first.shown_address}"
+            message = f"is {pin.value} of {pin.shown_address}, but {earlier}"
+            self.result.findings.append(_finding(pin, "disagreement", message))
+
+    def check_branch(self, pin: Pin) -> None:
+        if pin.exact and (branch := pin.branch):
+            self._ask(pin, f"that it is on '{branch}'", lambda hosts: self._find_on_branch(hosts, pin, branch))
+
+    def _find_on_branch(self, hosts: Hosts, pin: Pin, branch: str) -> None:
+        found = hosts.on_branch(pin.address, pin.value, branch)
+        if not found:
+            fault = (
+                f"is {pin.value}, which is not on '{branch}' of"
+                if found is False
+                else f"follows '{branch}', which is not in"
+            )
+            self.result.findings.append(_finding(pin, "not-on-branch", f"{fault} {pin.shown_address}"))
+
+    def check_against_torch(self, pin: Pin) -> None:
+        if pin.recipe is None and pin.file.name == RELATED_COMMITS:
+            self._compare(pin, commit_pins(pin.file.parent / PIN_FOLDERS[0]), "torch")
+        elif pin.recipe and pin.recipe != "pytorch":
+            for torch in self.commits:
+                if torch.recipe == "pytorch" and set(torch.cells) & set(pin.cells):
+                    self._check_against(pin, torch)
+
+    def _check_against(self, pin: Pin, torch: Pin) -> None:
+        what = f"that it is the one that {torch.label} pins"
+        if torch.exact:
+            self._ask(pin, what, lambda hosts: self._compare(pin, _own_pins(hosts, torch, pin), torch.label))
+        else:
+            self.result.not_checked.append(NotChecked(pin.label, what, f"{torch.label} has no full commit id"))
+
+    def _compare(self, pin: Pin, own_pins: list[Pin], torch: str) -> None:
+        own = counterparts(pin, own_pins)
+        if own and pin.exact and all(other.value != pin.value for other in own):
+            message = f"is {pin.value}, but {torch} pins {own[0].value} in {own[0].file.name}"
+            self._unless_allowed(pin, _finding(pin, "differs-from-torch", message, torch))
+
+    def _ask(self, pin: Pin, what: str, question: Callable[[Hosts], None]) -> None:
+        if self._hosts is None:
+            self.result.not_checked.append(NotChecked(pin.label, what, "offline"))
+            return
+        try:
+            question(self._hosts)
+        except PipelineError as refusal:
+            self.result.not_checked.append(NotChecked(pin.label, what, str(refusal)))
+
+    def _unless_allowed(self, pin: Pin, finding: Finding) -> None:
+        in_force = pin.allow is not None and self._today <= pin.allow.until
+        if pin.allow:
+            finding.message += f"; {'allowed until' if in_force else 'its allowance ended on'} {pin.allow.until}"
+            finding.message += f": {pin.allow.reason}"
+        (self.result.allowed if in_force else self.result.findings).append(finding)
+
+
+def _own_pins(hosts: Hosts, torch: Pin, pin: Pin) -> list[Pin]:
+    """What torch, at its pinned commit, pins for the same project."""
+    names = dict.fromkeys(project(name) for name in (pin.name, Address.of(pin.address).name))
+    for path in (RELATED_COMMITS, *(f"{folder}/{name}.txt" for name in names for folder in PIN_FOLDERS)):
+        text = hosts.file_at(torch.address, torch.value, path) or ""
+        parse = parse_rows if path == RELATED_COMMITS else parse_commit_pin
+        if own := counterparts(pin, parse(text, Path(path))):
+            return own
+    return []

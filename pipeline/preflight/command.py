@@ -1,0 +1,224 @@
+"""`preflight`: whether each cell will compile and link, going by the inventory of an earlier build."""
+
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from msgspec import structs
+
+from pipeline.config.matrix import Matrix
+from pipeline.errors import BadInput, Exit, MachineError, worst
+from pipeline.inventory.tree import toolchain_of
+from pipeline.patches.patching import verify_checksums
+from pipeline.plan.cells import Cell
+from pipeline.plan.expand import needed_by, plan_cells, select
+from pipeline.preflight.component import check_component
+from pipeline.preflight.examine import ComponentResult
+from pipeline.recipes import recipe_of
+from pipeline.recipes.job import workspace
+from pipeline.record.folder import ARTIFACTS, EVIDENCE, INVENTORY, RunFolder, write_json
+from pipeline.record.inventory import read_inventory
+from pipeline.record.preflight import CellPrediction, Checked, ComponentPrediction, Prediction, Preflight
+from pipeline.record.run import FORMAT, CellRecord, Run, Verdict
+from pipeline.report.progress import Progress
+from pipeline.run.build import prepare_cells
+from pipeline.run.findings import explained_findings
+from pipeline.run.folders import new_run_folder
+from pipeline.run.verdicts import EXITS
+from pipeline.runtime.context import Context
+from pipeline.stages.cell_work import CellWork
+from pipeline.stages.compile import Compilation, Product, product_of
+from pipeline.store.entries import remove_folder
+
+DEFAULT_BUDGET = 90
+RECORD = "preflight.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreflightRequest:
+    matrix: Matrix
+    inventory: RunFolder
+    cells: Sequence[str] = ()  # globs
+    components: Sequence[str] = ()
+    budget: float = DEFAULT_BUDGET  # seconds for each component of each cell, from the end of its configure step
+    out: Path | None = None
+    arguments: list[str] = field(default_factory=list)  # of the `build` that would reproduce a finding
+
+    def selected(self) -> list[Cell]:
+        return select(plan_cells(self.matrix), self.cells, self.components)
+
+
+@dataclass(frozen=True)
+class PreflightResult:
+    record: Preflight
+    run: Run  # the sources and findings, in the form that reports take; it is not written
+    faults: Sequence[MachineError] = ()
+
+    @property
+    def status(self) -> Exit:
+        return worst([EXITS[self.record.verdict], *(fault.status for fault in self.faults)])
+
+
+def preflight(context: Context, request: PreflightRequest, progress: Progress) -> PreflightResult:
+    began, matrix, earlier = time.monotonic(), request.matrix, request.inventory.read()
+    verify_checksums([patch for component in matrix.components.values() for patch in component.patches])
+    cells, folder = request.selected(), log_folder(request.out, matrix.name, [request.inventory])
+    works = [CellWork(context, matrix, cell, folder, partial(progress.stage, cell.id)) for cell in cells]
+    prepare_cells(context, works)
+    side_by_side = context.resources.side_by_side([work.cell for work in works if not work.stopped])
+
+    def check(work: CellWork) -> CellPrediction:
+        before = next((cell for cell in earlier.cells if cell.axes == work.record.axes), None)
+        prediction = _CellCheck(work, request, before, side_by_side).run()
+        progress.finish(work.cell.id, prediction.verdict.replace("-", " "))
+        return prediction
+
+    predictions = context.each(check, works, side_by_side)
+    run = Run(matrix=matrix.name, inputs="", started="", arguments=request.arguments, cells=[w.record for w in works])
+    witnesses = _borrow_evidence(request.inventory, earlier, folder, run)
+    run.findings = explained_findings(folder, structs.replace(run, cells=run.cells + witnesses))
+    record = Preflight(
+        verdict=overall_verdict(predictions),
+        matrix=matrix.name,
+        inventory=str(request.inventory.path),
+        folder=str(folder.path),
+        seconds=round(time.monotonic() - began, 3),
+        cells=predictions,
+        findings=run.findings,
+    )
+    write_json(folder.path / RECORD, record)
+    return PreflightResult(record, run, [work.fault for work in works if work.fault])
+
+
+def log_folder(out: Path | None, matrix: str, reading: Sequence[RunFolder]) -> RunFolder:
+    """`out` may hold an earlier preflight, which is replaced. A run is never."""
+    if out:
+        if RunFolder(out).record.exists():
+            raise BadInput("--out holds a run; name another folder", out)
+        if (out / RECORD).is_file():
+            remove_folder(out / "cells")
+    folder = new_run_folder(out, f"preflight-{matrix}", reading)
+    write_json(folder.path / RECORD, {"format": FORMAT, "verdict": "incomplete"})
+    return folder
+
+
+@dataclass
+class _CellCheck:
+    work: CellWork
+    request: PreflightRequest
+    before: CellRecord | None
+    side_by_side: int
+    results: dict[str, ComponentResult] = field(default_factory=dict)
+    hollow: set[str] = field(default_factory=set)  # the products that were linked from stand-ins
+    locks: ExitStack = field(default_factory=ExitStack)
+
+    def run(self) -> CellPrediction:
+        work = self.work
+        with self.locks:  # a component's workspace holds its product until the last that needs it is done
+            for name, prepared in work.prepared.items():
+                work.context.stop_if_cancelled()
+                with work.machine_faults():
+                    if not work.stopped:
+                        self.results[name] = self._component(name)
+                        prepared.record.findings += self.results[name].findings
+                if name not in self.results:
+                    self.results[name] = unprepared(work, name)
+        parts = [
+            ComponentPrediction(name=name, verdict=result.verdict, reasons=result.reasons, checked=result.checked)
+            for name, result in self.results.items()
+        ]
+        return cell_prediction(work.record, parts)
+
+    def _component(self, name: str) -> ComponentResult:
+        work, needs = self.work, needed_by(self.work.cell, self.work.cell.components[name].needs)
+        if missing := [need for need in needs if need not in work.products]:
+            hint = f"to check just that, give --component {missing[0]}"
+            return ComponentResult("incomplete", [f"it needs {missing[0]} to be built first; {hint}"])
+        build = work.compilation(name, self.side_by_side)
+        if not recipe_of(build.job.component).compiles:
+            work.products[name] = product_of(work.context, build.prepared.record, work.output.folder / name)
+            return ComponentResult("no-fault-found")
+        result = self._against_inventory(build)
+        if self.hollow.intersection(needs) and any(f.kind not in ("compile", "link") for f in result.findings):
+            return ComponentResult(
+                "incomplete", [f"not certain until its needs are built: {result.findings[0].message}"]
+            )
+        return result
+
+    def _against_inventory(self, build: Compilation) -> ComponentResult:
+        work, name = self.work, build.job.name
+        then = next((part for part in self.before.components if part.name == name), None) if self.before else None
+        if self.before is None or then is None:
+            return ComponentResult("incomplete", ["it is not in the inventory's run"])
+        earlier = self.request.inventory.component(self.before.id, name)
+        if not (earlier / INVENTORY).is_file():
+            return ComponentResult(
+                "incomplete", ["it has no inventory in that run, which only a build that linked leaves"]
+            )
+        inventory = read_inventory(earlier / INVENTORY)
+        if inventory.key == build.key and then.status == "passed":
+            if (earlier / ARTIFACTS).is_dir():
+                work.products[name] = product_of(work.context, then, earlier / ARTIFACTS)
+            return ComponentResult("no-fault-found", checked=Checked(objects=len(inventory.objects)))
+        if inventory.problem:
+            return ComponentResult("incomplete", [f"its build left no usable inventory: {inventory.problem}"])
+        if inventory.toolchain != toolchain_of(build.executor, build.job):
+            return ComponentResult("incomplete", ["the inventory was made with another toolchain"])
+        job = replace(build.job, root=workspace(work.context.store.root, "preflight", build.job.root.name))
+        self.locks.enter_context(work.context.store.lock(job.root.name))
+        result = check_component(replace(build, job=job), inventory, earlier, self.request.budget, self.hollow)
+        if result.verdict == "no-fault-found" and job.component.recipe == "cmake":
+            work.products[name] = Product(f"stand-in for {build.key}", lambda: job.folders["out"].path)
+            self.hollow.add(name)
+        return result
+
+
+def unprepared(work: CellWork, name: str) -> ComponentResult:
+    """The cell stopped at a stage that preflight shares with `build`."""
+    record = work.prepared[name].record
+    if record.status != "failed":
+        return ComponentResult("incomplete", [record.reason])
+    faults = [finding.message for finding in record.findings if finding.kind == "infrastructure"]
+    record.findings = [] if faults else record.findings
+    return ComponentResult("incomplete", faults) if faults else ComponentResult("will-fail", findings=record.findings)
+
+
+def cell_prediction(cell: CellRecord, parts: list[ComponentPrediction]) -> CellPrediction:
+    order: tuple[Prediction, ...] = ("will-fail", "incomplete", "no-fault-found")
+    verdict = min((part.verdict for part in parts), key=order.index, default=order[1])
+    return CellPrediction(
+        id=cell.id,
+        axes=cell.axes,
+        required=cell.required,
+        verdict=verdict,
+        reasons=[f"{part.name}: {reason}" for part in parts if part.verdict == verdict for reason in part.reasons],
+        checked=Checked(
+            objects=sum(part.checked.objects for part in parts),
+            stale=sum(part.checked.stale for part in parts),
+            compiled=sum(part.checked.compiled for part in parts),
+        ),
+        components=parts,
+    )
+
+
+def overall_verdict(cells: Sequence[CellPrediction]) -> Verdict:
+    verdicts = {cell.verdict for cell in cells if cell.required or cell.verdict != "incomplete"}
+    return "failed" if "will-fail" in verdicts else "passed" if verdicts == {"no-fault-found"} else "incomplete"
+
+
+def _borrow_evidence(source: RunFolder, earlier: Run, folder: RunFolder, run: Run) -> list[CellRecord]:
+    """An explanation compares cells, so those that were not configured now speak through the earlier run."""
+    if not any(part.findings for cell in run.cells for part in cell.components):
+        return []
+    for cell in earlier.cells:
+        for part in cell.components:
+            old, new = (side.component(cell.id, part.name) / EVIDENCE for side in (source, folder))
+            if old.is_file() and not new.exists():
+                new.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(old, new)
+    present = {cell.id for cell in run.cells}
+    return [structs.replace(cell, components=[], suites=[]) for cell in earlier.cells if cell.id not in present]

@@ -1,0 +1,114 @@
+"""What the recipes that make a wheel share: virtual environments, packaging, and the check of the result."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pipeline.config.matrix import WHEEL_RECIPES
+from pipeline.executors.base import Folder, Step
+from pipeline.plan.expand import needed_by
+from pipeline.recipes import sdk
+from pipeline.recipes.base import Recipe, TestSetup, venv_python
+from pipeline.recipes.job import Job
+from pipeline.store.digests import digest
+
+VENV = "${build}/venv"
+_CHECK_VENV = "${build}/check"
+_TEST_VENV = "${kept}/venv"
+_PIP_CACHE = digest("pip")[:8]  # named like a workspace, so that `clean` trims it
+
+
+class PythonProject(Recipe):
+    builds_in_source = True
+    build_folder = ("src", "build")
+    requirement_files: tuple[str, ...] = ()
+
+    def uses_torch(self, job: Job) -> bool:
+        """And so the cell's ROCm."""
+        return True
+
+    def environment(self, job: Job) -> dict[str, str]:
+        """The recipe's own variables for compiling. The component's options go over them."""
+        return {}
+
+    def command(self, job: Job, name: str, *argv: str, launch: Sequence[str] = ()) -> Step:
+        env = {"PYTHONUTF8": "1", "MAX_JOBS": "${jobs}"}
+        path = [_scripts_of(job, VENV)]
+        if self.uses_torch(job):
+            env |= sdk.sdk_environment(job.cell) | sdk.compiler_cache_environment(job.cell)
+            path += sdk.sdk_path(job.cell)
+        env |= self.environment(job) | job.component.options
+        launcher = (venv_python(job, VENV), "${scripts}/launch.py", *launch, "--")
+        return job.step(name, *launcher, *argv, env=env, path=path)
+
+    def build_environment(self, job: Job) -> Step:
+        words = [*self._rocm(job, "libraries", "devel"), *_wheels(job), "--backend"]
+        words += [f"--if-present={file}" for file in self.requirement_files]
+        if sdk.on_windows(job.cell):
+            words.append("--without=ninja")  # PyPI's 1.11 loops there, and its 1.13.0 breaks the linker's input
+        component = job.component
+        return _venv(job, "environment", VENV, words, [*component.build_requirements, *component.requirements])
+
+    def package(self, job: Job, name: str, *include: str, launch: Sequence[str] = ()) -> list[Step]:
+        build = ("python", "-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--outdir=${out}")
+        finish = ("python", "${scripts}/finish_wheel.py", "${out}", f"--local-version={sdk.local_version(job)}")
+        return [
+            self.command(job, name, *build, launch=launch),
+            self.command(job, name, *finish, *(f"--include={glob}" for glob in include)),
+        ]
+
+    def check(self, job: Job, *words: str) -> list[Step]:
+        """As a user would get it: a new environment, none of the build's variables, and away from the source."""
+        contents = [*self._rocm(job, "libraries"), *_wheels(job, "${out}")]
+        modules = ["--modules", *job.component.imports] if job.component.imports else ["--wheels=${out}"]
+        return [
+            _venv(job, "install", _CHECK_VENV, contents, job.component.requirements),
+            self.check_in(job, "check", _CHECK_VENV, *words, *modules),
+        ]
+
+    def check_in(self, job: Job, name: str, venv: str, *words: str) -> Step:
+        targets = job.cell.targets if job.component.expect.targets else ()
+        torch = [f"--torch={job.cell.backend}", *(["--targets", *targets] if targets else [])]
+        argv = [venv_python(job, venv), "-I", "${scripts}/check_wheel.py", *(torch if self.uses_torch(job) else [])]
+        return replace(job.step(name, *argv, *words, cwd="${build}", path=_installed_rocm(job)), network=False)
+
+    def test_setup(self, job: Job, requirements: Sequence[str]) -> TestSetup:
+        devices = (f"device-{target}" for target in job.cell.targets)
+        contents = [*self._rocm(job, "libraries", *devices), *_wheels(job, "${artifacts}")]
+        requirements = ["pytest", *job.component.requirements, *requirements]
+        step = _venv(job, "environment", _TEST_VENV, contents, requirements)
+        path = (_scripts_of(job, _TEST_VENV), *_installed_rocm(job))
+        return TestSetup(venv_python(job, _TEST_VENV), [step], {"ARTIFACTS_DIR": "${artifacts}"}, path)
+
+    def _rocm(self, job: Job, *extras: str) -> list[str]:
+        if not self.uses_torch(job) or not (rocm := sdk.rocm_packages(job.cell)):
+            return []
+        return [f"--rocm=rocm[{','.join(extras)}]=={rocm.version}", f"--rocm-index={rocm.index}"]
+
+
+def _installed_rocm(job: Job) -> list[str]:
+    return [] if sdk.rocm_packages(job.cell) else sdk.sdk_path(job.cell)
+
+
+def _scripts_of(job: Job, venv: str) -> str:
+    return venv_python(job, venv).rpartition("/")[0]
+
+
+def _wheels(job: Job, *own: str) -> list[str]:
+    needs = needed_by(job.cell, job.component.needs)
+    folders = [f"${{needs.{name}}}" for name in needs if job.cell.components[name].recipe in WHEEL_RECIPES]
+    return [f"--wheels={folder}" for folder in (*folders, *own)]
+
+
+def _venv(job: Job, name: str, folder: str, contents: Sequence[str], requirements: Sequence[str]) -> Step:
+    toolchain = job.cell.toolchain
+    words = [f"--python={job.cell.axes['python']}"] if "python" in job.cell.axes else []
+    words += ["--system-packages"] if toolchain.system_packages else []
+    words += [*contents, *(["--pip", *requirements] if requirements else [])]
+    env = {"PYTHONUTF8": "1", "PIP_CACHE_DIR": "${pip}", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    step = job.step(name, toolchain.python, "${scripts}/make_venv.py", folder, *words, env=env, network=True)
+    # ROCm is gigabytes, and every cell installs it several times.
+    return replace(step, folders={**step.folders, "pip": Folder(job.root.with_name(_PIP_CACHE), writable=True)})
+
+
+def full_version(job: Job) -> str:
+    return "+".join(filter(None, ("<version>", sdk.local_version(job))))

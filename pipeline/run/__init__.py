@@ -1,0 +1,1 @@
+"""Commands that make, test, merge or judge a run."""

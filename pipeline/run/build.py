@@ -1,0 +1,225 @@
+"""`build`: every selected cell through every stage, and then the verdict."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from pipeline.config.matrix import Matrix
+from pipeline.errors import MachineError, Problem
+from pipeline.patches.patching import verify_checksums
+from pipeline.plan.cells import Cell
+from pipeline.plan.expand import plan_cells, select
+from pipeline.record.folder import RunFolder
+from pipeline.record.run import UNPATCHED, Run
+from pipeline.report.progress import Progress
+from pipeline.run.conclude import Finished, conclude
+from pipeline.run.folders import copy_baseline, new_run_folder, sole_writer
+from pipeline.run.inputs import keep_inputs
+from pipeline.run.verdicts import compute_cell_verdict, compute_verdict, unfinished
+from pipeline.runtime.context import Context
+from pipeline.runtime.exhaustion import ResourceExhausted
+from pipeline.stages.cell_work import CellWork
+from pipeline.stages.planned import INTERRUPTED, planned_cell
+from pipeline.stages.preparing import fetched
+from pipeline.stages.test import Testing, keep_test_sources
+
+_FETCHES_AT_ONCE = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildRequest:
+    matrix: Matrix
+    cells: Sequence[str] = ()  # globs
+    components: Sequence[str] = ()
+    baseline: RunFolder | Literal["unpatched"] | None = None
+    origin: RunFolder | None = None  # the run whose inputs these are
+    out: Path | None = None
+    test: bool = True
+    arguments: list[str] = field(default_factory=list)
+
+    def selected(self, matrix: Matrix | None = None) -> list[Cell]:
+        return select(plan_cells(matrix or self.matrix), self.cells, self.components)
+
+
+def build(context: Context, request: BuildRequest, progress: Progress) -> Finished:
+    with sole_writer(context.store, request.out):
+        return _build(context, request, progress)
+
+
+def _build(context: Context, request: BuildRequest, progress: Progress) -> Finished:
+    began, matrix, cells = time.monotonic(), request.matrix, request.selected()
+    verify_checksums([patch for component in matrix.components.values() for patch in component.patches])
+    _fetch_all(context, [cell for cell in cells if not context.toolchains.obstacle(cell)])
+
+    reading = [run for run in (request.baseline, request.origin) if isinstance(run, RunFolder)]
+    folder = new_run_folder(request.out, matrix.name, reading, _local_inputs(matrix))
+    works = [CellWork(context, matrix, cell, folder, partial(progress.stage, cell.id)) for cell in cells]
+    run = _start_record(context, request, matrix, folder, works)
+    before = _baseline_works(context, request, folder, progress)
+    baseline_run = _start_record(context, request, before[0].matrix, folder.baseline, before) if before else None
+    if isinstance(request.baseline, RunFolder):
+        copy_baseline(request.baseline, folder, cells)
+        for work in works:
+            work.earlier = request.baseline
+    run.baseline = request.baseline.path.name if isinstance(request.baseline, RunFolder) else request.baseline
+
+    try:
+        prepare_cells(context, works + before)
+        for work in works + before:
+            work.check_skip_lists()
+        _build_and_test(context, request, works, before, progress)
+    except BaseException:
+        with suppress(OSError):
+            if baseline_run:
+                _keep_finished(baseline_run, before)
+            _keep_finished(run, works)
+        raise
+
+    if baseline_run:
+        folder.baseline.write(compute_verdict(baseline_run))
+    run.notes += _toolchain_drift(request.origin, run)
+    # Curing a compiler's hunger may be the very point of a patch.
+    exhausted = {work.cell.id: work.fault.reason for work in before if isinstance(work.fault, ResourceExhausted)}
+    run.notes += [f"The unpatched baseline of {cell} did not finish: {why}" for cell, why in exhausted.items()]
+    faults = [work.fault for work in works + [work for work in before if work.cell.id not in exhausted] if work.fault]
+    run.seconds = round(time.monotonic() - began, 3)
+    return conclude(folder, run, matrix, faults)
+
+
+def _local_inputs(matrix: Matrix) -> list[Path]:
+    parts = matrix.components.values()
+    paths = [part.source.path for part in parts] + [patch.file for part in parts for patch in part.patches]
+    return [path for path in (*paths, *(tools.dockerfile for tools in matrix.toolchains.values())) if path]
+
+
+def _fetch_all(context: Context, cells: Sequence[Cell]) -> None:
+    """Side by side, so that one wait finds all that is out of reach. Refuses if that leaves nothing to build."""
+
+    def fault_of(job: tuple[Cell, str]) -> list[Problem]:
+        try:
+            fetched(context, job[0].components[job[1]])
+        except MachineError as error:
+            return error.problems
+        return []
+
+    jobs = [(cell, name) for cell in cells for name in cell.components]
+    faults = context.each(fault_of, jobs, _FETCHES_AT_ONCE)
+    if cells and len({cell.id for (cell, _), fault in zip(jobs, faults, strict=True) if fault}) == len(cells):
+        raise MachineError.of(dict.fromkeys(problem for fault in faults for problem in fault))
+
+
+def _start_record(
+    context: Context, request: BuildRequest, matrix: Matrix, folder: RunFolder, works: Sequence[CellWork]
+) -> Run:
+    """Written at once, so that a run that is killed reads as incomplete."""
+    selected = {work.cell.id: work.cell for work in works}
+    run = Run(
+        matrix=matrix.name,
+        inputs="",
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        arguments=request.arguments,
+        unselected=[cell.id for cell in plan_cells(matrix) if selected.get(cell.id) != cell],
+        cells=[work.record for work in works],
+    )
+    folder.write(compute_verdict(run))
+    run.inputs = keep_inputs(context, matrix, folder)
+    folder.write(run)
+    return run
+
+
+def _keep_finished(run: Run, works: Sequence[CellWork]) -> None:
+    """The record of a cell that was under way may name files that are not there, so it counts as not begun."""
+    run.cells = [work.record if work.finished else planned_cell(work.matrix, work.cell, INTERRUPTED) for work in works]
+    works[0].folder.write(unfinished(run))
+
+
+def _baseline_works(context: Context, request: BuildRequest, folder: RunFolder, progress: Progress) -> list[CellWork]:
+    if request.baseline != UNPATCHED:
+        return []
+    matrix = request.matrix
+    for name in matrix.components:
+        matrix = matrix.with_component(name, patches=[])
+
+    def announce(cell: Cell, text: str) -> None:
+        progress.stage(cell.id, f"{text} (unpatched baseline)")
+
+    return [
+        CellWork(context, matrix, cell, folder.baseline, partial(announce, cell), for_baseline=True)
+        for cell in request.selected(matrix)
+    ]
+
+
+def prepare_cells(context: Context, works: Sequence[CellWork]) -> None:
+    """Every patch of every cell is checked before any compiler starts."""
+    for work in works:
+        work.check_machine()
+        work.fetch_and_patch()
+    failed = {work.cell.id for work in works if work.stopped and not work.for_baseline}
+    for work in works:
+        if work.for_baseline and work.cell.id in failed and not work.stopped:
+            work.stop("the patched cell did not get as far as its build")
+        work.start_toolchain()
+    context.each(_run_ahead, [errand for work in works for errand in work.errands()], context.resources.cores)
+    for work in works:
+        work.describe_toolchain()
+    if all(work.stopped for work in works) and all(work.fault for work in works if not work.for_baseline):
+        raise MachineError.of(dict.fromkeys(p for work in works if work.fault for p in work.fault.problems))
+    context.each(CellWork.hipify_and_patch, works, context.resources.cores)
+
+
+def _run_ahead(errand: Callable[[], object]) -> None:
+    with suppress(MachineError):  # it is raised again for each cell that asks
+        errand()
+
+
+def _build_and_test(
+    context: Context, request: BuildRequest, works: Sequence[CellWork], before: Sequence[CellWork], progress: Progress
+) -> None:
+    side_by_side = context.resources.side_by_side([work.cell for work in works if not work.stopped])
+    baselines = {work.cell.id: work for work in before}
+
+    def do_cell(work: CellWork) -> None:
+        # The two share a workspace, so the second is incremental. It is left as the patched build had it.
+        pair = [each for each in (baselines.get(work.cell.id), work) if each]
+        for each in pair:
+            if each.stopped or work.stopped:
+                continue
+            each.compile(side_by_side)
+            keep_test_sources(context, each.cell, each.record, work.folder)
+            if not request.test:
+                each.stop("--no-test")
+            elif not each.stopped:
+                testing = Testing(
+                    context,
+                    each.matrix,
+                    each.cell,
+                    each.record,
+                    work.folder,
+                    each.output,
+                    each.for_baseline,
+                    work.earlier,
+                )
+                with each.machine_faults():
+                    testing.run()
+        for each in pair:
+            each.finished = True
+        progress.finish(work.cell.id, compute_cell_verdict(work.record).verdict)
+
+    context.each(do_cell, works, side_by_side)
+
+
+def _toolchain_drift(origin: RunFolder | None, run: Run) -> list[str]:
+    """A Dockerfile can give another image later, which is the one input that a record cannot hold."""
+    was = {cell.id: cell.toolchain for cell in origin.read().cells} if origin else {}
+    moved = {
+        now.name
+        for cell in run.cells
+        if (now := cell.toolchain) and (then := was.get(cell.id))
+        if (now.image_id, now.fingerprint) != (then.image_id, then.fingerprint)
+    }
+    return [f"Toolchain {name} is not the very image or host that the original run used." for name in sorted(moved)]

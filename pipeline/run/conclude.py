@@ -1,0 +1,52 @@
+"""From the files of a run to its findings, comparison and verdict. One machine and fifty get the same."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from pipeline.config.matrix import Matrix
+from pipeline.errors import Exit, MachineError, worst
+from pipeline.plan.expand import plan_cells
+from pipeline.record.folder import RunFolder
+from pipeline.record.run import Run
+from pipeline.report.files import write_reports
+from pipeline.run.baseline import compare_with_baseline
+from pipeline.run.findings import explained_findings
+from pipeline.run.verdicts import EXITS, compute_verdict
+from pipeline.suites.policy import release_gaps, unbuilt
+from pipeline.suites.promises import check_promises
+
+
+@dataclass(frozen=True)
+class Finished:
+    folder: RunFolder
+    run: Run
+    hint: str | None = None
+    faults: Sequence[MachineError] = ()
+
+    @property
+    def status(self) -> Exit:
+        return worst([EXITS[self.run.verdict], *(fault.status for fault in self.faults)])
+
+
+def conclude(
+    folder: RunFolder,
+    run: Run,
+    matrix: Matrix,
+    faults: Sequence[MachineError] = (),
+    *,
+    gate: bool = False,
+    promises: bool = True,
+) -> Finished:
+    planned, present = plan_cells(matrix), {cell.id for cell in run.cells}
+    cells = [cell for cell in planned if cell.id in present]
+    baseline = (folder.baseline, folder.baseline.read()) if folder.baseline.record.exists() else None
+    run.comparison, run.promises, run.gate = None, [], None
+    run.findings = explained_findings(folder, compute_verdict(run))
+    if baseline:
+        run.comparison = compare_with_baseline(cells, baseline, (folder, run))
+    run.promises = check_promises(cells, folder, run, baseline) if promises else []
+    run.gate = [*unbuilt(run, planned), *release_gaps(matrix, planned, run, date.today())] if gate else None
+    folder.write(compute_verdict(run))
+    write_reports(folder, run)
+    return Finished(folder, run, matrix.hint, faults)

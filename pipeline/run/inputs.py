@@ -1,0 +1,106 @@
+"""Writes a matrix into its run with every file that it names, so that the run can be tested and rebuilt anywhere."""
+
+import shutil
+import stat
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from pipeline.config.load import load_matrix
+from pipeline.config.matrix import Component, Matrix, Toolchain
+from pipeline.config.pins import Source, TriedSource
+from pipeline.images.dockerfile import context_files
+from pipeline.record.folder import RunFolder, read_json, write_json
+from pipeline.redaction import without_credentials
+from pipeline.runtime.context import Context
+from pipeline.stages.preparing import fetched
+from pipeline.store.digests import digest, file_digest
+
+# A larger local source stays where it is; the run holds its path and tree id.
+MAX_COPIED_FILES = 5000
+MAX_COPIED_BYTES = 50 * 2**20
+_ALREADY_READ = {(Matrix, "include"), (Component, "queue"), (TriedSource, "ref")}
+
+
+def keep_inputs(context: Context, matrix: Matrix, folder: RunFolder) -> str:
+    """Returns their digest. Files are named by content, so it is the same on every machine."""
+    document = _Keeper(context, folder.matrix.parent).plain(matrix, None)
+    write_json(folder.matrix, document)
+    sources = {name: component.source for name, component in matrix.components.items()}
+    if refs := {name: source.ref for name, source in sources.items() if isinstance(source, TriedSource)}:
+        write_json(folder.tried, refs)
+    return digest(document)
+
+
+def kept_matrix(folder: RunFolder) -> Matrix:
+    """To build again. What `--source` named is still not a pin."""
+    matrix = load_matrix(folder.matrix)
+    refs = read_json(folder.tried, dict[str, str | None]) if folder.tried.exists() else {}
+    for part in (part for cell in folder.read().cells for part in cell.components):
+        if part.source and part.source.overridden:  # all that an older run has
+            refs[part.name] = part.source.ref
+    tried = {
+        name: component.model_copy(
+            update={"source": TriedSource.model_construct(**dict(component.source), ref=refs[name])}
+        )
+        for name, component in matrix.components.items()
+        if name in refs
+    }
+    return matrix.model_copy(update={"components": matrix.components | tried})
+
+
+@dataclass(frozen=True)
+class _Keeper:
+    context: Context
+    folder: Path
+
+    def plain(self, value: Any, component: Component | None) -> Any:
+        if isinstance(value, BaseModel):
+            return self._model(value, value if isinstance(value, Component) else component)
+        if isinstance(value, dict):
+            return {key: self.plain(item, component) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.plain(item, component) for item in value]
+        if isinstance(value, str):
+            return without_credentials(value)
+        return self._copy(value, [value]) if isinstance(value, Path) else value
+
+    def _model(self, model: BaseModel, component: Component | None) -> dict[str, Any]:
+        special: dict[str, Any] = {}
+        if isinstance(model, Toolchain) and model.dockerfile:
+            special["dockerfile"] = self._copy(model.dockerfile, [model.dockerfile, *context_files(model.dockerfile)])
+        if isinstance(model, Source) and model.path and component:
+            special = self._local_source(model, model.path, component)
+        fields = type(model).model_fields
+        stated = {
+            key: self.plain(value, component)
+            for key, value in model
+            if key not in special and (type(model), key) not in _ALREADY_READ
+            if key not in fields or value != fields[key].default
+        }
+        return stated | special
+
+    def _local_source(self, source: Source, path: Path, component: Component) -> dict[str, str]:
+        tree = fetched(self.context, component.model_copy(update={"source": source})).tree
+        kept = self.folder / tree[:12] / (path.name if path.is_file() else "source.tar.gz")
+        if path.is_file() and path.stat().st_size <= MAX_COPIED_BYTES:
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, kept)
+        elif path.is_dir() and len(self.context.trees.files(tree)) <= MAX_COPIED_FILES:
+            self.context.export_tree(tree, kept)
+        else:
+            return {"path": str(path), "tree": tree}
+        return {"path": kept.relative_to(self.folder).as_posix(), "tree": tree}
+
+    def _copy(self, main: Path, files: Sequence[Path]) -> str:
+        names = {file.relative_to(main.parent).as_posix(): file for file in files}
+        place = digest({name: file_digest(file) for name, file in names.items()})[:12]
+        for name, file in names.items():
+            copy = self.folder / place / name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, copy)
+            copy.chmod(copy.stat().st_mode | stat.S_IWUSR)  # a checkout may be read-only; a run is not
+        return f"{place}/{main.name}"

@@ -1,0 +1,182 @@
+"""Many runs of the same inputs become one, whatever their order."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from pipeline.config.matrix import Matrix
+from pipeline.errors import BadInput
+from pipeline.plan.expand import plan_cells
+from pipeline.record.folder import ARTIFACTS, Opened, RunFolder
+from pipeline.record.run import UNPATCHED, CellRecord, ComponentRecord, Run
+from pipeline.record.suites import SuiteRecord
+from pipeline.run.verdicts import compute_verdict
+from pipeline.stages.planned import planned_cell
+from pipeline.store.digests import digest
+from pipeline.suites.verdicts import by_suite, judge_shards
+
+Part = TypeVar("Part", ComponentRecord, SuiteRecord)
+MISSING = "no run reported it: its job died or never started"
+_WEIGHT = {"not-run": 0, "passed": 1, "failed": 2}  # a second try that passes never hides a failure
+
+
+def open_runs(folders: Iterable[RunFolder]) -> list[Opened]:
+    """In an order that their content decides, so that no tie is broken by the order in which they were named."""
+    runs = _read(folders)
+    runs.sort(key=lambda opened: (digest(msgspec.structs.replace(opened[1], unselected=[])), opened[0].path))
+    (first_folder, first), *others = runs
+    baseline = _baseline_of(first_folder, first)
+    for folder, run in others:
+        if run.inputs != first.inputs:
+            raise BadInput(
+                f"cannot be merged with {first_folder.path}: the matrix, pins or patches differ", folder.path
+            )
+        if _baseline_of(folder, run) != baseline:
+            raise BadInput(f"cannot be merged with {first_folder.path}: the baselines differ", folder.path)
+    return runs
+
+
+def _read(folders: Iterable[RunFolder]) -> list[Opened]:
+    """Without what is worked out again from the files, which takes much memory.
+
+    Every job names all the other cells as unselected, so each run is left with the one list of those that all name.
+    """
+    runs: list[Opened] = []
+    blank: list[Opened] = []  # killed at their start
+    unselected: list[str] = []
+    for folder in folders:
+        run = msgspec.structs.replace(folder.read(), findings=[], promises=[], comparison=None, gate=None)
+        if run.inputs:
+            unselected[:] = filter(set(run.unselected).__contains__, unselected) if runs else run.unselected
+            run.unselected = unselected
+        (runs if run.inputs else blank).append((folder, run))
+    return runs or blank
+
+
+def _baseline_of(folder: RunFolder, run: Run) -> tuple[str | None, ...]:
+    """Two baselines can lie in folders of the same name. An unpatched one follows from the inputs."""
+    if run.baseline == UNPATCHED or not folder.baseline.record.exists():
+        return (run.baseline,)
+    baseline = folder.baseline.read()
+    return run.baseline, baseline.inputs, baseline.started
+
+
+def merge(runs: Sequence[Opened], matrix: Matrix, into: RunFolder, *, whole: bool = True) -> Run:
+    """Every cell of the matrix is in the result, as not run if no run holds it; without `whole`, those are left out."""
+    held, cells = {cell.id for _, run in runs for cell in run.cells}, plan_cells(matrix)
+    planned = [planned_cell(matrix, cell, MISSING) for cell in cells if whole or cell.id in held]
+    merged = _merge(runs, planned, into)
+    if whole:
+        merged.unselected = []
+    shutil.copytree(runs[0][0].matrix.parent, into.matrix.parent)
+    for folder, _ in runs:
+        for archive in folder.path.glob("sources/*.tar.gz"):
+            if not (kept := into.path / "sources" / archive.name).exists():
+                kept.parent.mkdir(exist_ok=True)
+                shutil.copyfile(archive, kept)
+    if baselines := _read(folder.baseline for folder, _ in runs if folder.baseline.record.exists()):
+        known = {cell.id: cell for _, run in baselines for cell in run.cells}
+        order = {cell.id: index for index, cell in enumerate(cells)}
+        blanks = [_blank(known[name]) for name in sorted(known, key=lambda name: (order.get(name, len(order)), name))]
+        into.baseline.write(compute_verdict(_merge(baselines, blanks, into.baseline)))
+    return compute_verdict(merged)
+
+
+def _blank(cell: CellRecord) -> CellRecord:
+    return msgspec.structs.replace(cell, components=[], suites=[], toolchain=None)
+
+
+def _merge(runs: Sequence[Opened], planned: list[CellRecord], into: RunFolder) -> Run:
+    by_cell: dict[str, list[tuple[RunFolder, CellRecord]]] = defaultdict(list)
+    for folder, run in runs:
+        for cell in run.cells:
+            by_cell[cell.id].append((folder, cell))
+    earliest = min((run for _, run in runs), key=lambda run: (run.started, run.arguments))
+    merged = Run(
+        matrix=earliest.matrix,
+        inputs=earliest.inputs,
+        started=earliest.started,
+        seconds=max(run.seconds for _, run in runs),
+        arguments=earliest.arguments,
+        baseline=earliest.baseline,
+        unselected=sorted(earliest.unselected),
+        cells=planned,
+        notes=sorted({note for _, run in runs for note in run.notes}),
+    )
+    into.write(compute_verdict(merged))
+    for cell in planned:
+        _merge_cell(cell, by_cell[cell.id], into)
+    return merged
+
+
+def _merge_cell(cell: CellRecord, copies: Sequence[tuple[RunFolder, CellRecord]], into: RunFolder) -> None:
+    # A test job sends its copy of the build back without the artifacts, so on a tie the build job's is taken.
+    copies = sorted(copies, key=lambda copy: -len(list(copy[0].cell(cell.id).glob(f"*/{ARTIFACTS}"))))
+    components = {component.name: component for component in cell.components}
+    offers = [(component.name, component, folder) for folder, copy in copies for component in copy.components]
+    for component, folder in _weightiest(offers):
+        components[component.name] = component
+        _copy(folder.component(cell.id, component.name), into.component(cell.id, component.name), without="suites")
+    cell.components = list(components.values())
+
+    suites = {suite.folder: suite for suite in cell.suites}
+    results = [
+        (suite.folder, suite, folder)
+        for folder, copy in copies
+        for suite in copy.suites
+        if suite.status != "passed" or _ran_against(suite, copy, components)
+    ]
+    for suite, folder in _weightiest(results):
+        suites[suite.folder] = msgspec.structs.replace(suite, reason=MISSING) if _left_to_others(suite) else suite
+        _copy(folder.file(cell.id, suite.folder), into.file(cell.id, suite.folder))
+    cell.suites = judge_shards(_without_idle_splits(list(suites.values())))
+    cell.toolchain = min(filter(None, (copy.toolchain for _, copy in copies)), key=msgspec.json.encode, default=None)
+
+
+def _without_idle_splits(suites: list[SuiteRecord]) -> list[SuiteRecord]:
+    """`test --shard` may split a suite otherwise than the matrix does. A split of which nothing ran then goes."""
+    kept = []
+    for shards in by_suite(suites).values():
+        used = {shard.shards for shard in shards if shard.status != "not-run"} or {shards[0].shards}
+        kept += sorted((shard for shard in shards if shard.shards in used), key=lambda s: (s.shards, s.shard))
+    return kept
+
+
+def _ran_against(suite: SuiteRecord, copy: CellRecord, kept: Mapping[str, ComponentRecord]) -> bool:
+    """A pass vouches only for the artifacts that it ran against: its component's, and any built before them."""
+    for component in copy.components:
+        if component.status == "passed" and component.artifacts != kept[component.name].artifacts:
+            return False
+        if component.name == suite.component:
+            break
+    return True
+
+
+def _left_to_others(part: ComponentRecord | SuiteRecord) -> bool:
+    """By `--no-test` or `--shard`, or by an earlier merge."""
+    return part.status == "not-run" and part.reason.startswith(("--", MISSING))
+
+
+def _weightiest(offers: Iterable[tuple[object, Part, RunFolder]]) -> list[tuple[Part, RunFolder]]:
+    groups: dict[object, list[tuple[Part, RunFolder]]] = defaultdict(list)
+    for key, part, folder in offers:
+        groups[key].append((part, folder))
+
+    def weight(offer: tuple[Part, RunFolder]) -> tuple[int, bool, bytes]:
+        part = offer[0]
+        # A test job that could not run a suite knows better why than the build job that never tried.
+        return _WEIGHT[part.status], not _left_to_others(part), msgspec.json.encode(part)
+
+    return [max(group, key=weight) for group in groups.values()]
+
+
+def _copy(source: Path, destination: Path, without: str | None = None) -> None:
+    def ignored(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if name == without and Path(folder) == source]
+
+    if source.is_dir():
+        shutil.copytree(source, destination, symlinks=True, ignore=ignored, dirs_exist_ok=True)

@@ -1,0 +1,30 @@
+"""`report`: the verdict on the whole matrix, from whichever of its runs are at hand."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pipeline.config.load import load_matrix
+from pipeline.record.folder import RunFolder
+from pipeline.run.conclude import Finished, conclude
+from pipeline.run.folders import new_run_folder
+from pipeline.run.merge import merge, open_runs
+
+
+def find_runs(paths: Sequence[Path]) -> list[RunFolder]:
+    """A folder that is not a run stands for the runs directly inside it, as downloaded artifacts lie."""
+    records = [
+        record
+        for path in paths
+        for record in ([] if (path / "run.json").exists() else sorted(path.glob("*/run.json"))) or [path]
+    ]
+    return list(dict.fromkeys(map(RunFolder.at, records)))
+
+
+def report(folders: Sequence[RunFolder], out: Path | None, *, gate: bool) -> Finished:
+    runs = open_runs(folders)
+    folder, run = runs[0]
+    matrix = load_matrix(folder.matrix, check_paths=False)
+    if len(folders) > 1 or run.unselected or (out and out.resolve() != folder.path):
+        folder = new_run_folder(out, matrix.name, folders)
+        run = merge(runs, matrix, folder)
+    return conclude(folder, run, matrix, gate=gate)

@@ -1,0 +1,129 @@
+"""`test`: the suites of a run that is already built, perhaps on another machine."""
+
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from pipeline.config.load import load_matrix
+from pipeline.errors import BadInput, MachineError
+from pipeline.plan.cells import Cell
+from pipeline.plan.expand import plan_cells, select
+from pipeline.record.folder import RunFolder
+from pipeline.record.run import UNPATCHED, CellRecord, Run
+from pipeline.record.suites import SuiteRecord
+from pipeline.run.conclude import Finished, conclude
+from pipeline.run.folders import sole_writer
+from pipeline.run.verdicts import compute_cell_verdict, compute_verdict, unfinished
+from pipeline.run.watching import watching
+from pipeline.runtime.context import Context
+from pipeline.runtime.steps import CellOutput
+from pipeline.stages.planned import INTERRUPTED
+from pipeline.stages.test import Selection, Testing, timed_run
+from pipeline.store.digests import file_digest
+from pipeline.store.entries import empty_folder
+from pipeline.text import suggestion
+
+
+def run_tests(
+    context: Context, folder: RunFolder, globs: Sequence[str], components: Sequence[str], selection: Selection
+) -> Finished:
+    with sole_writer(context.store, folder.path):
+        return _run_tests(context, folder, globs, components, selection)
+
+
+def _run_tests(
+    context: Context, folder: RunFolder, globs: Sequence[str], components: Sequence[str], selection: Selection
+) -> Finished:
+    began, matrix, run = time.monotonic(), load_matrix(folder.matrix, check_paths=False), folder.read()
+    records = {cell.id: cell for cell in run.cells}
+    cells = select([cell for cell in plan_cells(matrix) if cell.id in records], globs, components)
+    known = dict.fromkeys(name for cell in cells for name in cell.suites)
+    for name in selection.suites:
+        if name not in known:
+            raise BadInput(f"the selected cells have no suite '{name}'{suggestion(name, known)}")
+    if not known:
+        raise BadInput("the selected cells have no suites")
+    for cell in cells:
+        _verify_artifacts(folder, records[cell.id])
+    results = _apart(folder, run, cells, selection) if selection.tests else folder
+    # An unpatched baseline is part of the run, so it gets the same tests on the same machine.
+    baseline = folder.baseline.read() if run.baseline == UNPATCHED and folder.baseline.record.exists() else None
+    unpatched = {cell.id: cell for cell in baseline.cells if _has_artifacts(folder.baseline, cell)} if baseline else {}
+    faults: list[MachineError] = []
+    saving = threading.Lock()
+
+    def save() -> None:
+        with saving:
+            results.write(unfinished(run))
+            if baseline:
+                folder.baseline.write(compute_verdict(baseline))
+
+    def test_cell(cell: Cell) -> None:
+        output = CellOutput(results.cell(cell.id), partial(progress.stage, cell.id), matrix.rules)
+        testing = Testing(
+            context, matrix, cell, records[cell.id], folder, output, False, timed_run(folder, run), selection, save
+        )
+        try:
+            testing.run()
+            if cell.id in unpatched:
+                output = CellOutput(
+                    folder.baseline.cell(cell.id),
+                    lambda text: progress.stage(cell.id, f"{text} (unpatched baseline)"),
+                    matrix.rules,
+                )
+                replace(testing, record=unpatched[cell.id], output=output, for_baseline=True).run()
+                save()
+        except MachineError as fault:
+            faults.append(fault)
+            for suite in records[cell.id].suites:
+                suite.reason = fault.reason if suite.reason == INTERRUPTED else suite.reason
+        progress.finish(cell.id, compute_cell_verdict(records[cell.id]).verdict)
+
+    with watching(context, [cell.id for cell in cells]) as progress:
+        for cell in cells:
+            if not context.toolchains.obstacle(cell):
+                context.toolchains.ready(cell)
+        try:
+            context.each(test_cell, cells, context.resources.side_by_side(cells))
+        except KeyboardInterrupt:
+            conclude(results, run, matrix)
+            raise
+    if selection.tests:
+        _keep_matches(run)
+    run.seconds = round(run.seconds + time.monotonic() - began, 3)
+    return conclude(results, run, matrix, faults, promises=not selection.tests)
+
+
+def _apart(folder: RunFolder, run: Run, cells: Sequence[Cell], selection: Selection) -> RunFolder:
+    """A few tests cannot stand for their suite, so they get a record of their own and the run keeps its verdict."""
+    planned = {cell.id: cell for cell in cells}
+    run.cells = [record for record in run.cells if record.id in planned]
+    run.baseline, run.unselected, run.seconds = None, list(planned), 0
+    run.inputs += " (selected tests)"  # never merged into a verdict on the matrix
+    for record in run.cells:
+        names = [name for name in planned[record.id].suites if not selection.suites or name in selection.suites]
+        record.suites = [
+            SuiteRecord(name=name, component=planned[record.id].suites[name].component, status="not-run")
+            for name in names
+        ]
+    return RunFolder(empty_folder(folder.path / "selected"))
+
+
+def _keep_matches(run: Run) -> None:
+    """If nothing matched, every suite stays, with the reason, and the verdict is incomplete."""
+    if any(suite.status != "not-run" for cell in run.cells for suite in cell.suites):
+        for cell in run.cells:
+            cell.suites = [suite for suite in cell.suites if suite.status != "not-run"]
+
+
+def _has_artifacts(folder: RunFolder, cell: CellRecord) -> bool:
+    return all(folder.file(cell.id, file.path).is_file() for part in cell.components for file in part.artifacts)
+
+
+def _verify_artifacts(folder: RunFolder, cell: CellRecord) -> None:
+    for artifact in (artifact for component in cell.components for artifact in component.artifacts):
+        file = folder.file(cell.id, artifact.path)
+        if not file.is_file() or file_digest(file) != artifact.sha256:
+            raise BadInput("this artifact is missing, or is not the one that the run built; copy the run again", file)

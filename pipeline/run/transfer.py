@@ -1,0 +1,131 @@
+"""Runs on their way between CI jobs. An artifact keeps no modes, links or hidden files, so a run travels as a tar."""
+
+import os
+import tarfile
+import tempfile
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
+
+from pipeline.errors import BadInput
+from pipeline.record.folder import ARTIFACTS, RunFolder
+
+Notify = Callable[[str], None]
+
+
+def pack(folder: RunFolder, archive: Path, *, artifacts: bool) -> None:
+    """The file appears whole or not at all."""
+
+    def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        parts = PurePosixPath(member.name).parts
+        inside = parts[1:] if parts[:1] == ("baseline",) else parts
+        is_artifacts = inside[:1] == ("cells",) and inside[3:] == (ARTIFACTS,)
+        return None if is_artifacts and not artifacts else member
+
+    if archive.resolve().is_relative_to(folder.path):
+        raise BadInput("the archive cannot lie in the run that it holds; name a file outside it", archive)
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    draft = archive.with_name(archive.name + ".part")
+    with tarfile.open(draft, "w") as tar:
+        tar.add(folder.path, ".", filter=wanted)
+    draft.replace(archive)
+
+
+def find_archives(paths: Sequence[Path]) -> list[Path]:
+    archives = [found for path in paths for found in (sorted(path.rglob("*.tar")) if path.is_dir() else [path])]
+    if not archives or not all(path.exists() for path in paths):
+        missing = next((path for path in paths if not path.exists()), paths[0])
+        raise BadInput("no packed run is here; if a job was to send one, its log says why it did not", missing)
+    return list(dict.fromkeys(archives))
+
+
+def unpack(archives: Sequence[Path], out: Path, notify: Notify) -> list[RunFolder]:
+    """Each into a new folder under `out`, named as its archive is."""
+    return [_unpack(archive, out / archive.stem, notify) for archive in archives]
+
+
+def unpack_as_one(archives: Sequence[Path], out: Path, notify: Notify) -> RunFolder:
+    """A build and the tests that it has had so far, as one run that can be tested further."""
+    if len(archives) == 1:
+        return _unpack(archives[0], out, notify)
+    from pipeline.config.load import load_matrix
+    from pipeline.run.merge import merge, open_runs
+
+    _refuse_if_taken(out)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
+        runs = open_runs(_unpack(archive, Path(scratch, str(n)), notify) for n, archive in enumerate(archives))
+        folder = RunFolder(out.resolve())
+        folder.write(merge(runs, load_matrix(runs[0][0].matrix, check_paths=False), folder, whole=False))
+    return folder
+
+
+def _refuse_if_taken(destination: Path) -> None:
+    if destination.exists() and any(destination.iterdir()):
+        raise BadInput("a run cannot be unpacked into a folder that is not empty; name another", destination)
+
+
+def _unpack(archive: Path, destination: Path, notify: Notify) -> RunFolder:
+    def safe(member: tarfile.TarInfo, root: str) -> tarfile.TarInfo | None:
+        try:
+            return tarfile.data_filter(member, root)
+        except (tarfile.AbsoluteLinkError, tarfile.LinkOutsideDestinationError, tarfile.SpecialFileError):
+            notify(f"{archive.name}: left out {member.name}, which is a device or a link that leads out of the run")
+            return None
+
+    _refuse_if_taken(destination)
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=destination.parent) as scratch:
+        draft = RunFolder(Path(scratch, "run"))
+        try:
+            with tarfile.open(archive) as tar:
+                tar.extractall(draft.path, filter=safe)
+        except (tarfile.TarError, EOFError) as error:
+            raise BadInput(f"not a packed run, or a damaged one: {str(error).splitlines()[0]}", archive) from error
+        if not draft.record.is_file():
+            raise BadInput("not a packed run: it has no run.json", archive)
+        if destination.exists():
+            destination.rmdir()
+        draft.path.rename(destination)
+    return RunFolder.at(destination)
+
+
+def fetch_last_good(
+    repository: str, workflow: str, branch: str, artifact: str, out: Path, notify: Notify
+) -> Path | None:
+    """Leaves the packed run in `out`, named after its workflow run. None, with the reason told, if there is none."""
+    from pipeline.sources import github
+    from pipeline.sources.github_api import NotFound
+
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out) as scratch:
+        try:
+            if not (run := github.last_successful_run(repository, workflow, branch)):
+                raise NotFound(f"{workflow} has not yet passed on {branch}")
+            download = github.download_artifact(repository, run.id, artifact, Path(scratch, "artifact.zip"))
+        except NotFound as error:
+            notify(f"There is no last good run: {error}")
+            return None
+        try:
+            with zipfile.ZipFile(download) as zipped:
+                (name,) = (name for name in zipped.namelist() if name.endswith(".tar"))
+                packed = Path(zipped.extract(name, scratch))
+        except (zipfile.BadZipFile, ValueError) as error:
+            raise BadInput(f"the artifact '{artifact}' of {run.url} does not hold one packed run") from error
+        notify(f"The last good run is {run.url}, of commit {run.commit}")
+        return packed.replace(out / f"run-{run.id}.tar")
+
+
+def calling_workflow() -> str | None:
+    """The file's name. In a reusable workflow, GitHub names the one that called it."""
+    return os.environ.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2] or None
+
+
+def target_branch() -> str | None:
+    """The branch that a pull request or a merge queue is for, or else the one that was pushed."""
+    if base := os.environ.get("GITHUB_BASE_REF"):
+        return base
+    name = os.environ.get("GITHUB_REF_NAME", "")
+    if name.startswith("gh-readonly-queue/"):
+        return name.partition("/")[2].rpartition("/")[0]
+    return name or None

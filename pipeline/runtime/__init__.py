@@ -1,0 +1,1 @@
+"""What the stages of a command run on: the context, the toolchains, the workers and the steps."""

@@ -1,1 +1,0 @@
-"""What each command does, as a list of stages."""

@@ -1,1 +1,0 @@
-"""The `pins` commands."""

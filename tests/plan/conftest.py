@@ -1,0 +1,1 @@
+from tests.config.conftest import write  # noqa: F401
