@@ -25,9 +25,19 @@ from pipeline.executors.base import Folder
 from pipeline.executors.engine import CONNECTION_FAULTS, owner_labels, remove
 
 HOME = "/tmp/home"
-# Says which of its arguments it cannot see. Then, after each step, kills what the step left running and says how
-# many processes the kernel has killed for memory (cgroup v2, then v1), which the engine's own flag can miss.
-_SUPERVISOR = f"""exec 2>/dev/null
+# The supervisor's $0 is the container's random name, and its arguments are paths. It does three things:
+# 1. It exits unless process 1 has that name in its command line, which proves that the PID namespace was made for this
+#    container. Anywhere else, `kill -9 -1` would kill all of the user's processes.
+# 2. It prints the number of an argument that does not exist in the container, or 0.
+# 3. For each line of input, it kills what the last step left running. It then prints how many processes the kernel
+#    has killed for memory (cgroup v2, then v1), because the engine's own flag can miss a kill.
+SUPERVISOR = f"""own=
+while read -r line || [ -n "$line" ]; do
+  case $0:$PPID:$line in rocm-pipeline-????????????:[01]:*"$0"*) own=yes ;; esac
+done </proc/1/cmdline
+read -r pid _ </proc/self/stat
+[ "$own:$pid" = "yes:$$" ] || {{ echo "the engine gave the container no PID namespace of its own" >&2; exit 1; }}
+exec 2>/dev/null
 mkdir -p {HOME}
 unseen=0 n=0
 for path; do n=$((n + 1)); [ -e "$path" ] || [ -L "$path" ] || unseen=$n; done
@@ -76,7 +86,7 @@ class Container:
             if self._removed:
                 raise ContainerGone
             landmarks = [] if self._windows else _landmarks(mounts, probes)
-            supervisor = ["/bin/sh", "-c", _SUPERVISOR, "supervisor", *(inside for inside, _ in landmarks)]
+            supervisor = ["/bin/sh", "-c", SUPERVISOR, self.name, *(inside for inside, _ in landmarks)]
             api.create_container(
                 image,
                 name=self.name,
