@@ -1,4 +1,4 @@
-"""A process and all that it starts, ended as one. Run as a program, this file is the supervisor of a POSIX host's steps."""
+"""A process and its descendants, killed together. Run as a program, it supervises the steps of a POSIX host."""
 
 import os
 import subprocess
