@@ -1,4 +1,4 @@
-"""The pieces that a report's sections are made of. They hold plain text; Markdown and HTML each escape it."""
+"""The pieces that a report's sections are made of. They hold plain text, which each form escapes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,14 +22,23 @@ Line = Sequence[Span]
 @dataclass(frozen=True)
 class Paragraph:
     text: str
+    in_terminal: bool = False
 
 
 @dataclass(frozen=True)
 class Table:
+    """The terminal shows a row by the template `brief`, and leaves out a table that has none.
+
+    In the template, `{Column}` is that column's text. An empty column also drops the words before it on its line.
+    """
+
     columns: Sequence[str]
     rows: Sequence[Sequence[Line]]
     title: str = ""
     folded: bool = False
+    brief: str = ""
+    tone: Tone = "plain"  # of the title
+    omitted: int = 0  # further rows that were too many to lay out
 
 
 @dataclass(frozen=True)
@@ -40,11 +49,15 @@ class Card:
     details: Sequence[tuple[str, Line]] = ()
     excerpt: Sequence[str] = ()
     command: str = ""
+    symbols: Sequence[str] = ()  # the terminal does not wrap a sentence inside these
 
 
 @dataclass(frozen=True)
 class Transitions:
-    """Stands for the view's transitions, which are too many to copy into a table."""
+    """Markdown shows `table` and the terminal shows `highlights`. HTML has a searchable list of all transitions."""
+
+    table: Table
+    highlights: Sequence[Table]
 
 
 Block = Paragraph | Table | Card | Transitions

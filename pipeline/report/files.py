@@ -1,5 +1,6 @@
 """The reports in a run's folder."""
 
+from pipeline.files import write_atomically
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import Run
 from pipeline.report.html import render_html
@@ -9,8 +10,5 @@ from pipeline.report.view import HTML_REPORT, MARKDOWN_REPORT, View
 
 def write_reports(folder: RunFolder, run: Run) -> None:
     view = View(run)
-    folder.path.mkdir(parents=True, exist_ok=True)
-    for name, text in ((HTML_REPORT, render_html(view, folder)), (MARKDOWN_REPORT, markdown_of(view))):
-        draft = folder.path / f"{name}.part"
-        draft.write_bytes(text.encode())
-        draft.replace(folder.path / name)
+    write_atomically(folder.path / HTML_REPORT, render_html(view, folder).encode())
+    write_atomically(folder.path / MARKDOWN_REPORT, markdown_of(view).encode())

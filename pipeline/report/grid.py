@@ -1,4 +1,4 @@
-"""Cells in a few words, laid out by system and GPU."""
+"""Short descriptions of cells, laid out by system and GPU."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ MOST_COLUMNS = 5  # with more GPUs than this, they become the rows
 @dataclass(frozen=True)
 class CellView:
     record: CellRecord
-    worse: list[str]  # what fails it although it built, and its suites may have passed
+    worse: list[str]  # why the cell failed, apart from its build and its suites
 
     @property
     def further_axes(self) -> dict[str, str]:

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from pipeline.record.folder import RunFolder
 from pipeline.report.sections import sections
 from pipeline.report.view import TONES, View
-from pipeline.report.wording import change_remark, duration, subject
+from pipeline.report.wording import change_remark, code_spans, duration, subject
 from pipeline.text import printable
 
 MOST_ROWS = 2000  # of any table but the transitions, which the page draws a screenful at a time
@@ -23,7 +23,7 @@ _ASSETS = Path(__file__).parent / "page"
 
 def render_html(view: View, folder: RunFolder) -> str:
     def link(relative: str | None) -> str | None:
-        """Only to a file that is really in the run, which may come from anywhere."""
+        """A run may come from anywhere, so only files that are inside it are linked."""
         if not relative or PureWindowsPath(relative).anchor or ".." in PureWindowsPath(relative).parts:
             return None
         return quote(str(PurePosixPath(relative))) if os.path.isfile(folder.path / relative) else None  # noqa: PTH113
@@ -39,6 +39,7 @@ def render_html(view: View, folder: RunFolder) -> str:
         tones=TONES,
         took=duration(view.run.seconds),
         link=link,
+        code_spans=code_spans,
         most_rows=MOST_ROWS,
         style=Markup(style),
         script=Markup(script),

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from pipeline.console import one_line
-from pipeline.report.blocks import Block, Card, Line, Paragraph, Section, Span, Table
+from pipeline.report.blocks import Block, Card, Line, Paragraph, Section, Span, Transitions
 from pipeline.report.grid import CellView
 from pipeline.report.sections import sections
 from pipeline.report.view import TONES, Tone, View
-from pipeline.report.wording import change_remark, duration, subject
+from pipeline.report.wording import code_spans, duration
 from pipeline.text import listed, printable
 
 MOST_ROWS = 500
@@ -40,16 +40,20 @@ _SPECIAL = re.compile(
 
 def escape(text: str) -> str:
     """One line that stays text: no markup, link, emoji or mention."""
-    return _SPECIAL.sub(r"\\\g<0>", one_line(text).strip()).replace("@", "@&#8203;")
+    return _escaped(one_line(text).strip())
+
+
+def _escaped(text: str) -> str:
+    return _SPECIAL.sub(r"\\\g<0>", text).replace("@", "@&#8203;")
 
 
 def markdown_of(view: View, limit: int | None = None) -> str:
     """Within `limit` bytes of UTF-8: long lists are shortened first, and then whole sections go."""
     head, parts = _head(view), sections(view)
     if limit is None:
-        return _joined([head, _grid(view), *(_section(view, part, MOST_ROWS) for part in parts)])
+        return _joined([head, _grid(view), *(section_markdown(part, MOST_ROWS) for part in parts)])
     for most in _SHORTER:
-        texts = {"grid": _grid(view)} | {part.id: _section(view, part, most) for part in parts}
+        texts = {"grid": _grid(view)} | {part.id: section_markdown(part, most) for part in parts}
         if len((document := _joined([head, *texts.values()])).encode()) <= limit:
             return document
     titles = {"grid": "the grid"} | {part.id: part.title for part in parts}
@@ -98,31 +102,31 @@ def _grid(view: View) -> str:
     return _table([view.grid.corner, *view.grid.columns], rows) if rows else ""
 
 
-def _section(view: View, section: Section, most: int) -> str:
-    blocks = [text for block in section.blocks[:most] for text in _block(view, block, most)]
-    return _joined([f"## {section.title}", *blocks, _rest(len(section.blocks), most)]).rstrip()
+def section_markdown(section: Section, most: int) -> str:
+    blocks = [text for block in section.blocks[:most] for text in _block(block, most)]
+    return _joined([f"## {escape(section.title)}", *blocks, _rest(len(section.blocks), most)]).rstrip()
 
 
-def _block(view: View, block: Block, most: int) -> Iterator[str]:
+def _block(block: Block, most: int) -> Iterator[str]:
     if isinstance(block, Paragraph):
         yield escape(block.text)
     elif isinstance(block, Card):
         yield from _card(block, most)
-    elif isinstance(block, Table):
-        body = [_table(block.columns, block.rows[:most]), _rest(len(block.rows), most)]
+    elif isinstance(block, Transitions):
+        yield from _block(block.table, most)
+    else:
+        body = [_table(block.columns, block.rows[:most]), _rest(len(block.rows) + block.omitted, most)]
         if block.folded:
             title = "".join(c if c.isalnum() or c in " -." else f"&#{ord(c)};" for c in one_line(block.title))
             yield from [f"<details><summary>{title}</summary>", *body, "</details>"]
         else:
             yield from [f"### {escape(block.title)}" if block.title else "", *body]
-    else:
-        yield from [_transitions(view, most), _rest(len(view.transitions), most)]
 
 
 def _card(card: Card, most: int) -> Iterator[str]:
     yield f"### {_span(card.status)}"
     yield _fenced(card.title.splitlines())
-    yield from map(escape, card.sentences[:most])
+    yield from map(_prose, card.sentences[:most])
     yield "\n".join(f"- **{label}:** {', '.join(map(_span, line[:most]))}" for label, line in card.details)
     if card.excerpt:
         yield _fenced(card.excerpt[:most])
@@ -130,21 +134,10 @@ def _card(card: Card, most: int) -> Iterator[str]:
         yield from ["Reproduce:", _fenced([card.command])]
 
 
-def _transitions(view: View, most: int) -> str:
-    rows = []
-    for shared in view.transitions[:most]:
-        change = shared.item
-        kind = f"{change.before} → {change.after}"
-        rows.append(
-            [
-                [Span(f"{kind}, regression", tone="bad") if change.blocking else Span(kind)],
-                [Span(subject(change), code=True)],
-                [Span(change.suite or "")],
-                [Span(change.reason), Span(change_remark(change))],
-                [Span(view.where(shared.cells))],
-            ]
-        )
-    return _table(("Change", "Test", "Suite", "Reason", "Cells"), rows)
+def _prose(text: str) -> str:
+    """Keeps the spaces around `code`, which `escape` would strip."""
+    parts = code_spans(one_line(text).strip())
+    return "".join(_span(Span(part, code=True)) if n % 2 else _escaped(part) for n, part in enumerate(parts))
 
 
 def _rest(count: int, most: int) -> str:

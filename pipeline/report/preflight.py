@@ -1,18 +1,20 @@
 """A preflight's verdicts, for a terminal and for GitHub Actions."""
 
-from collections.abc import Iterator
 from typing import TextIO
 
 from pipeline.record.preflight import CellPrediction, Preflight
 from pipeline.record.run import Run
 from pipeline.report.actions import publish_findings
-from pipeline.report.markdown import escape
+from pipeline.report.blocks import Block, Paragraph, Section, Span, Table
+from pipeline.report.markdown import section_markdown
+from pipeline.report.sections import failures_section
 from pipeline.report.terminal import print_findings
-from pipeline.report.wording import command, duration
+from pipeline.report.view import View
+from pipeline.report.wording import duration
 from pipeline.text import counted
 
 _COLUMNS = ("Cell", "Verdict", "Checked")
-_MOST_FINDINGS = 20
+_MOST_ROWS = 256
 
 
 def print_preflight(record: Preflight, run: Run, file: TextIO) -> None:
@@ -24,7 +26,10 @@ def print_preflight(record: Preflight, run: Run, file: TextIO) -> None:
 
 
 def publish_preflight(record: Preflight, run: Run) -> None:
-    summary = "\n".join(_markdown(record)) + "\n"
+    table = Table(_COLUMNS, [[[Span(text)] for text in _row(cell)] for cell in record.cells])
+    blocks: list[Block] = [Paragraph(_headline(record)), table, *map(Paragraph, (*_reasons(record), *record.notes))]
+    parts = [Section("preflight", f"Preflight of {record.matrix}", blocks), failures_section(View(run))]
+    summary = "".join(f"{section_markdown(part, _MOST_ROWS)}\n\n" for part in parts if part.blocks)
     publish_findings(run, warnings=_reasons(record), summary=summary, outputs={"verdict": record.verdict})
 
 
@@ -44,16 +49,3 @@ def _headline(record: Preflight) -> str:
     wording = {"will-fail": "{} will fail", "incomplete": "{} incomplete", "no-fault-found": "no fault found in {}"}
     parts = [text.format(counted(verdicts.count(key), "cell")) for key, text in wording.items() if key in verdicts]
     return f"{record.verdict.upper()}: {', '.join(parts)}, in {duration(record.seconds)}"
-
-
-def _markdown(record: Preflight) -> Iterator[str]:
-    yield f"## Preflight of {escape(record.matrix)}\n\n{escape(_headline(record))}\n"
-    yield f"| {' | '.join(_COLUMNS)} |\n|---|---|---|"
-    yield from (f"| {' | '.join(map(escape, _row(cell)))} |" for cell in record.cells)
-    yield ""
-    yield from (f"- {escape(reason)}" for reason in (*_reasons(record), *record.notes))
-    for finding in record.findings[:_MOST_FINDINGS]:
-        yield f"\n### {escape(finding.message)}\n"
-        place = [f"At {finding.origin or finding.location}"] if finding.location else []
-        lines = [f"In {', '.join(finding.cells)}", *place, *finding.explanation]
-        yield from (f"- {escape(line)}" for line in (*lines, f"Reproduce: {command(finding.reproduce)}"))

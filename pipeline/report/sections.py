@@ -1,13 +1,16 @@
-"""The sections under the verdict and the grid, in order, as Markdown and HTML both show them."""
+"""The sections of a report, in order. The terminal, Markdown and HTML all render these."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+from pipeline.record.comparison import Change
 from pipeline.record.findings import Finding
 from pipeline.record.run import CellRecord
 from pipeline.report.blocks import Block, Card, Line, Paragraph, Section, Span, Table, Transitions
-from pipeline.report.shared import share
-from pipeline.report.view import TONES, View, cell_path
+from pipeline.report.shared import Shared, share
+from pipeline.report.view import TONES, Tone, View, cell_path
 from pipeline.report.wording import (
+    change_remark,
     command,
     counts_text,
     duration,
@@ -16,14 +19,16 @@ from pipeline.report.wording import (
     fixed_text,
     kernel_text,
     revision,
+    subject,
     tests_text,
     timing_text,
     timing_verdict,
 )
 from pipeline.text import counted
 
-NAMED_CELLS = 5
+NAMED_CELLS = 6
 MOST_FINDINGS = 500
+MOST_TRANSITIONS = 500
 _SKIP_STATES = {
     "stale": Span("stale: its tests pass", tone="bad"),
     "unmatched": Span("matches no test", tone="bad"),
@@ -32,7 +37,7 @@ _SKIP_STATES = {
 
 
 def sections(view: View) -> list[Section]:
-    """Those that have something to say."""
+    """Empty sections are left out."""
     parts = (
         ("inputs", "Pins and patches", _inputs),
         ("promises", "Promises", _promises),
@@ -47,6 +52,10 @@ def sections(view: View) -> list[Section]:
         ("cells", "Cells", _cells),
     )
     return [Section(name, title, blocks) for name, title, part in parts if (blocks := list(part(view)))]
+
+
+def failures_section(view: View) -> Section:
+    return Section("failures", "Failures", list(_failures(view)))
 
 
 def _text(text: object) -> Line:
@@ -115,35 +124,55 @@ def _promises(view: View) -> Iterator[Block]:
         for p in [shared.item]
     ]
     if rows:
-        yield Table(("State", "Patch", "Promise", "Cells"), rows)
+        yield Table(("State", "Patch", "Promise", "Cells"), rows, brief="{State}: {Patch}: {Promise}\nin {Cells}")
 
 
 def _card(view: View, finding: Finding, status: Span) -> Card:
     details = [
-        ("Cells", _where(view, finding.cells) if finding.cells else []),
-        ("Component", _text(finding.component)),
+        ("In", _where(view, finding.cells) if finding.cells else []),
         *((label, _code(*values)) for label, values in evidence(finding)),
         ("Seen", _text(f"{finding.repeats:,} times" if finding.repeats > 1 else "")),
         ("Log", _file(finding.input, finding.line)),
     ]
     filled = [(label, line) for label, line in details if line]
-    return Card(status, finding.message, finding.explanation, filled, finding.excerpt, command(finding.reproduce))
+    symbols = finding.symbols + finding.referenced_by
+    reproduce = command(finding.reproduce)
+    return Card(status, finding.message, finding.explanation, filled, finding.excerpt, reproduce, symbols)
 
 
 def _failures(view: View) -> Iterator[Block]:
     for finding in view.run.findings[:MOST_FINDINGS]:
-        yield _card(view, finding, Span(f"{finding.kind} failure", tone="bad"))
+        owner = f" of {finding.component}" if finding.component else ""
+        yield _card(view, finding, Span(f"{finding.kind} failure{owner}", tone="bad"))
     if rest := view.run.findings[MOST_FINDINGS:]:
         yield Paragraph(f"And {len(rest):,} more in run.json.")
     for shared in view.failed_steps:
         step = shared.item
-        details = [("Cells", _where(view, shared.cells)), *([("Log", _file(step.log))] if step.log else [])]
+        details = [("In", _where(view, shared.cells)), *([("Log", _file(step.log))] if step.log else [])]
         yield Card(Span("failure", tone="bad"), step.what, [step.reason] if step.reason else [], details)
 
 
 def _fixed(view: View) -> Iterator[Block]:
     for finding in view.comparison.fixed:
-        yield _card(view, finding, Span(f"{finding.kind} failure, {fixed_text(finding)}", tone="good"))
+        yield _card(view, finding, Span(f"Baseline failure ({finding.kind}), {fixed_text(finding)}", tone="good"))
+
+
+def _changes(view: View, changes: list[Shared[Change]], title: str = "", tone: Tone = "plain") -> Table:
+    def row(change: Change, cells: list[str]) -> list[Line]:
+        kind = f"{change.before} -> {change.after}"
+        reason = change.reason.strip().partition("\n")[0]
+        reason = f"was skipped: {reason}" if reason and (change.before, change.after) == ("skip", "pass") else reason
+        return [
+            [Span(f"{kind}, regression", tone="bad") if change.blocking else Span(kind)],
+            _code(subject(change)),
+            _text(change.suite),
+            [*_text(reason), *_text(change_remark(change))],
+            _where(view, cells),
+        ]
+
+    rows = [row(shared.item, shared.cells) for shared in changes[:MOST_TRANSITIONS]]
+    columns, brief = ("Change", "Test", "Suite", "Reason", "Cells"), "{Test}\n{Change} in {Cells}\n{Reason}"
+    return Table(columns, rows, title, brief=brief, tone=tone, omitted=len(changes) - len(rows))
 
 
 def _transitions(view: View) -> Iterator[Block]:
@@ -151,8 +180,13 @@ def _transitions(view: View) -> Iterator[Block]:
         yield Paragraph("This run has no baseline, so nothing was compared.")
         return
     if counts := counts_text(view.comparison.counts):
-        yield Paragraph(f"Results over all cells: {counts}.")
-    yield Transitions() if view.transitions else Paragraph("No test changed its state.")
+        yield Paragraph(f"Results over all cells, against {view.baseline}: {counts}.", in_terminal=True)
+    if view.transitions:
+        regressions = _changes(view, view.regressions, f"Regressions ({len(view.regressions):,})", "bad")
+        enabled = _changes(view, view.enabled, f"Skip to pass ({len(view.enabled):,})", "good")
+        yield Transitions(_changes(view, view.transitions), [regressions, enabled])
+    else:
+        yield Paragraph("No test changed its state.")
     if view.still_failing:
         rows = [
             [
@@ -177,7 +211,7 @@ def _kernels(view: View) -> Iterator[Block]:
         for change in [shared.item]
     ]
     if rows:
-        yield Table(("Kernel", "Target", "Change", "Cells"), rows)
+        yield Table(("Kernel", "Target", "Change", "Cells"), rows, brief="{Kernel}\n{Target}: {Change}")
 
 
 def _timings(view: View) -> Iterator[Block]:
@@ -191,8 +225,12 @@ def _timings(view: View) -> Iterator[Block]:
         ]
         for change in view.timings
     ]
-    if rows:
-        yield Table(("Benchmark", "Before", "After", "Change", "Cell"), rows)
+    columns = ("Benchmark", "Before", "After", "Change", "Cell")
+    if moved := sum(change.verdict != "within-spread" for change in view.timings):
+        brief = "{Benchmark}\n{Before} to {After}: {Change} in {Cell}"
+        yield Table(columns, rows[:moved], f"Benchmarks that moved ({moved:,} of {len(rows):,})", brief=brief)
+    if rows[moved:]:
+        yield Table(columns, rows[moved:], "Within their spread", folded=True)
 
 
 def _waivers(view: View) -> Iterator[Block]:
@@ -206,26 +244,26 @@ def _waivers(view: View) -> Iterator[Block]:
         for one in view.excused
     ]
     if rows:
-        yield Table(("Failed test", "Excuse", "Reason", "Cells"), rows)
+        title, brief = f"Failed, and excused ({len(rows):,})", "{Test}\n{Excuse}, in {Cells}: {Reason}"
+        yield Table(("Test", "Excuse", "Reason", "Cells"), rows, title, brief=brief, tone="warn")
     rows = [
         [_code(entry), _text(suite), [_SKIP_STATES[state]], _where(view, shared.cells)]
         for shared in view.probed_skips
         for suite, state, entry in [shared.item]
     ]
-    if rows:
-        yield Table(("Entry", "Suite", "When run", "Cells"), rows, "Skip lists")
+    if states := Counter(shared.item[1] for shared in view.probed_skips):
+        title = f"Skip list entries: {', '.join(f'{count:,} {state}' for state, count in states.items())}"
+        yield Table(("Entry", "Suite", "When run", "Cells"), rows, title, brief="{Entry}\n{When run}, in {Cells}")
 
 
 def _not_run(view: View) -> Iterator[Block]:
-    required = {True: [Span("required", tone="warn")], False: _text("not required")}
-    rows = [
-        [_text(step.item.what), _text(step.item.reason), required[step.item.required], _where(view, step.cells)]
-        for step in view.not_run
-    ]
+    for required, title in ((True, "Not run, REQUIRED"), (False, "Not run, not required")):
+        steps = [step for step in view.not_run if step.item.required == required]
+        if rows := [[_text(step.item.what), _text(step.item.reason), _where(view, step.cells)] for step in steps]:
+            yield Table(("What", "Why", "Cells"), rows, title, brief="{What} in {Cells}: {Why}", tone="warn")
     if left_out := view.run.unselected:
-        rows.append([_text("all or part of a cell"), _text("left out by the selection"), [], _where(view, left_out)])
-    if rows:
-        yield Table(("What", "Why", "For the verdict", "Cells"), rows)
+        title = "Left out by the selection, wholly or in part"
+        yield Table(("Cells",), [[_where(view, left_out)]], title, brief="{Cells}", tone="warn")
 
 
 def _time(view: View) -> Iterator[Block]:

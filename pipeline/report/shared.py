@@ -1,4 +1,4 @@
-"""What is the same in several cells is shown once."""
+"""Groups items that are the same in several cells, so that a report shows each once."""
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass

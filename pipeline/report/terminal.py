@@ -5,28 +5,16 @@ import re
 import shutil
 import sys
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO, TypeVar
 
 from pipeline.console import inert, one_line, write_line
-from pipeline.record.comparison import Change
-from pipeline.record.findings import Finding
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import Run
-from pipeline.report.shared import Shared, share
+from pipeline.report.blocks import Card, Line, Paragraph, Section, Table, Transitions
+from pipeline.report.sections import failures_section, sections
 from pipeline.report.view import HTML_REPORT, TONES, Tone, View
-from pipeline.report.wording import (
-    command,
-    counts_text,
-    duration,
-    evidence,
-    excuse_text,
-    fixed_text,
-    kernel_text,
-    timing_text,
-    timing_verdict,
-)
+from pipeline.report.wording import duration
 from pipeline.text import listed
 
 Item = TypeVar("Item")
@@ -62,16 +50,27 @@ class _Screen:
 
     def capped(self, items: Sequence[Item], indent: int = 2, most: int = MOST_ITEMS) -> Iterator[Item]:
         yield from items[:most]
-        if len(items) > most:
-            self.line(f"... and {len(items) - most:,} more in the report", indent)
+        self.more(len(items) - most, indent)
+
+    def more(self, count: int, indent: int) -> None:
+        if count > 0:
+            self.line(f"... and {count:,} more in the report", indent)
 
 
 def print_report(run: Run, folder: RunFolder, *, hint: str | None = None, file: TextIO | None = None) -> None:
-    """Prints to `file`, or to standard output."""
+    """Prints to `file`, or to standard output. The verdict and what did not run come last, to stay on screen."""
     view, screen = View(run), _Screen(file or sys.stdout)
-    details = (_matrix, _failures, _fixed, _promises, _transitions, _kernels, _timings, _waivers)
-    for part in (*details, _verdict, _built, _not_run, _notes):
-        part(view, screen)
+    parts = sections(view)
+    _matrix(view, screen)
+    for section in sorted(parts, key=lambda part: part.id not in ("failures", "fixed")):
+        if section.id != "not-run":
+            _section(section, screen)
+    _verdict(view, screen)
+    _built(view, screen)
+    for table in (block for part in parts if part.id == "not-run" for block in part.blocks if isinstance(block, Table)):
+        screen.line(f"{table.title}:", tone=table.tone)
+        _rows(table, screen)
+    _notes(view, screen)
     screen.line()
     screen.line(f"Report: {folder.path / HTML_REPORT}")
     for line in (hint or "").splitlines():
@@ -83,7 +82,7 @@ def print_findings(run: Run, *, before: Sequence[str], after: Sequence[str], fil
     screen = _Screen(file)
     for line in ("", *before):
         screen.line(line)
-    _failures(View(run), screen)
+    _section(failures_section(View(run)), screen)
     for line in ("", *after):
         screen.line(line)
 
@@ -101,106 +100,57 @@ def _matrix(view: View, screen: _Screen) -> None:
         screen.line("  ".join(map(str.ljust, row, widths)), tone=None if row[1] == "passed" else TONES[row[1]])
 
 
-def _finding(finding: Finding, view: View, screen: _Screen) -> None:
-    screen.line(finding.message, 2)
-    if finding.cells:
-        screen.prose(f"In: {listed(finding.cells) if len(finding.cells) <= 8 else view.where(finding.cells)}", 4)
-    for label, values in evidence(finding):
-        for value in screen.capped(values, 4, 3):
-            screen.line(f"{label}: {value}", 4)
-    for sentence in finding.explanation:
-        screen.prose(f"- {sentence}", 4, whole=finding.symbols + finding.referenced_by)
+def _section(section: Section, screen: _Screen) -> None:
+    for card in screen.capped([block for block in section.blocks if isinstance(block, Card)], 0):
+        _card(card, screen)
+    for block in section.blocks:
+        if isinstance(block, Paragraph) and block.in_terminal:
+            screen.line()
+            screen.prose(block.text)
+        for table in block.highlights if isinstance(block, Transitions) else [block]:
+            if isinstance(table, Table) and table.brief and table.rows:
+                screen.heading(table.title or f"{section.title} ({len(table.rows):,})", table.tone)
+                _rows(table, screen)
 
 
-def _failures(view: View, screen: _Screen) -> None:
-    for finding in screen.capped(view.run.findings, 0):
-        screen.heading(f"Failure ({finding.kind}){f' of {finding.component}' if finding.component else ''}", "bad")
-        _finding(finding, view, screen)
-        for line in finding.excerpt[:6]:
-            screen.line(f"| {line}", 4)
-        if finding.input:
-            screen.line(f"Log: {finding.input}{f':{finding.line}' if finding.line else ''}", 4)
-        if finding.reproduce:
-            screen.line(f"Reproduce: {command(finding.reproduce)}", 4)
-    for step in screen.capped(view.failed_steps, 0):
-        screen.heading(f"Failure: {step.item.what}", "bad")
-        screen.prose(step.item.reason, 2)
-        screen.prose(f"In: {view.where(step.cells)}", 4)
-        if step.item.log:
-            screen.line(f"Log: {step.item.log}", 4)
+def _card(card: Card, screen: _Screen) -> None:
+    """A failure that is fixed needs no log lines and no command."""
+    fixed = card.status.tone == "good"
+    screen.heading(card.status.text[:1].upper() + card.status.text[1:], card.status.tone or "plain")
+    screen.line(card.title, 2)
+    for label, line in card.details:
+        for span in screen.capped([span for span in line if not (fixed and span.file)], 4, 3):
+            (screen.line if span.code else screen.prose)(f"{label}: {span.text}", 4)
+    for sentence in card.sentences:
+        screen.prose(f"- {sentence}", 4, whole=card.symbols)
+    if not fixed:
+        for text in card.excerpt[:6]:
+            screen.line(f"| {text}", 4)
+        if card.command:
+            screen.line(f"Reproduce: {card.command}", 4)
 
 
-def _fixed(view: View, screen: _Screen) -> None:
-    for finding in screen.capped(view.comparison.fixed, 0):
-        screen.heading(f"Baseline failure ({finding.kind}), {fixed_text(finding)}", "good")
-        _finding(finding, view, screen)
+def _rows(table: Table, screen: _Screen) -> None:
+    """Rows that differ only in their first line are listed together, and their other lines are printed once."""
+    rows = table.rows[:MOST_ITEMS]
+    spans = [span for row in rows for line in row for span in line]
+    names, bad = [span.text for span in spans if span.code], [span.text for span in spans if span.tone == "bad"]
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for row in rows:
+        first, *rest = _filled(table.brief, dict(zip(table.columns, row, strict=True))).split("\n")
+        groups.setdefault(tuple(rest), []).append(first)
+    for details, firsts in groups.items():
+        for indent, text in (*((2, first) for first in firsts), *((4, detail) for detail in details)):
+            screen.prose(text, indent, "bad" if any(words in text for words in bad) else None, whole=names)
+    screen.more(len(table.rows) + table.omitted - len(rows), 2)
 
 
-def _promises(view: View, screen: _Screen) -> None:
-    if view.promises:
-        screen.heading("Promises of patches")
-    for shared in screen.capped(view.promises):
-        promise = shared.item
-        tone: Tone | None = "bad" if promise.state == "broken" else None
-        screen.line(f"{promise.state.replace('-', ' ')}: {promise.patch}: {promise.promise}", 2, tone)
-        screen.prose(f"in {view.where(shared.cells)}{f': {promise.detail}' if promise.detail else ''}", 4)
+def _filled(template: str, row: dict[str, Line]) -> str:
+    def field(match: re.Match[str]) -> str:
+        text = "\n".join(one_line(span.text) for span in row[match[2]])
+        return match[1] + text if text else ""
 
-
-def _changes(changes: list[Shared[Change]], reason_label: str, view: View, screen: _Screen) -> None:
-    """Tests that changed in the same way are listed together, and the way is told once."""
-    shown = changes[:MOST_ITEMS]
-    ways = (((s.item.before, s.item.after, s.item.reason, s.item.promised_by, s.cells), s.item.test) for s in shown)
-    for group in share(ways):
-        before, after, reason, patch, cells = group.item
-        for test in group.cells:
-            screen.line(test, 2)
-        where = f" in {view.where(cells)}" if cells else ""
-        screen.prose(f"{before} -> {after}{where}{f', promised by {patch}' if patch else ''}", 4)
-        if reason.strip():
-            screen.prose(f"{reason_label}: {reason.strip().splitlines()[0]}", 4)
-    if len(changes) > len(shown):
-        screen.line(f"... and {len(changes) - len(shown):,} more in the report", 2)
-
-
-def _transitions(view: View, screen: _Screen) -> None:
-    if view.regressions:
-        screen.heading(f"Regressions ({len(view.regressions):,})", "bad")
-        _changes(view.regressions, "reason", view, screen)
-    if view.enabled:
-        screen.heading(f"Skip to pass ({len(view.enabled):,})", "good")
-        _changes(view.enabled, "was skipped", view, screen)
-    if counts := counts_text(view.comparison.counts):
-        screen.line()
-        screen.prose(f"Results over all cells, against {view.baseline}: {counts}")
-
-
-def _kernels(view: View, screen: _Screen) -> None:
-    if view.kernels:
-        screen.heading(f"Kernel code changes ({len(view.kernels):,})")
-    for change in (shared.item for shared in screen.capped(view.kernels, most=5)):
-        screen.line(change.name, 2)
-        screen.prose(f"{change.target}: {kernel_text(change)}", 4)
-        for limit in change.over_limit:
-            screen.prose(f"over the limit: {limit}", 4, "bad")
-
-
-def _timings(view: View, screen: _Screen) -> None:
-    if moved := [change for change in view.timings if change.verdict != "within-spread"]:
-        screen.heading(f"Benchmarks that moved ({len(moved):,} of {len(view.timings):,})")
-    for change in screen.capped(moved, most=5):
-        screen.line(change.name, 2)
-        figures = f"{timing_text(change.before)} to {timing_text(change.after)} ({timing_verdict(change)})"
-        screen.prose(f"{change.cell}: {figures}", 4, "bad" if change.blocking else None)
-
-
-def _waivers(view: View, screen: _Screen) -> None:
-    if view.excused:
-        screen.heading(f"Failed, and excused ({len(view.excused):,})", "warn")
-    for one in screen.capped(view.excused):
-        screen.line(one.item.test, 2)
-        screen.prose(f"{excuse_text(one.item)}, in {view.where(one.cells)}: {one.item.reason}", 4)
-    if states := Counter(shared.item[1] for shared in view.probed_skips):
-        screen.heading(f"Skip list entries: {', '.join(f'{count:,} {state}' for state, count in states.items())}")
+    return re.sub(r"([^{\n]*)\{(.*?)\}", field, template)
 
 
 def _verdict(view: View, screen: _Screen) -> None:
@@ -220,17 +170,6 @@ def _built(view: View, screen: _Screen) -> None:
         components, label = shared.item
         text = f"{listed(components)} for {view.where(shared.cells)}{f' ({label})' if label else ''}"
         screen.prose(text, 2, whole=[label] if label else [])
-
-
-def _not_run(view: View, screen: _Screen) -> None:
-    for required in (True, False):
-        if steps := [step for step in view.not_run if step.item.required == required]:
-            screen.line(f"Not run, {'REQUIRED' if required else 'not required'}:", tone="warn")
-        for step in screen.capped(steps):
-            screen.prose(f"{step.item.what} in {view.where(step.cells)}: {step.item.reason}", 2)
-    if view.run.unselected:
-        screen.line("Left out by the selection, wholly or in part:", tone="warn")
-        screen.prose(view.where(view.run.unselected), 2)
 
 
 def _notes(view: View, screen: _Screen) -> None:

@@ -40,7 +40,7 @@ class Fact:
 
 @dataclass(frozen=True)
 class FailedStep:
-    """A failure that no finding tells of."""
+    """A failed step that has no finding."""
 
     what: str
     reason: str
@@ -220,7 +220,7 @@ class View:
 
     @cached_property
     def notes(self) -> list[str]:
-        """Whatever makes this run less than a plain build of the matrix's pins."""
+        """Each way in which this run differs from a plain build of the matrix's pins."""
         notes = list(self.run.notes)
         for toolchain in (cell.toolchain for cell in self.run.cells if cell.toolchain):
             notes += toolchain.notes

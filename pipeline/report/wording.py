@@ -94,6 +94,12 @@ def evidence(finding: Finding) -> list[tuple[str, list[str]]]:
     return [(label, values) for label, values in labelled.items() if values]
 
 
+def code_spans(text: str) -> list[str]:
+    """Splits at backticks, so that every second part is code. Text whose backticks do not pair up stays whole."""
+    parts = text.split("`")
+    return parts if len(parts) % 2 and "``" not in text else [text]
+
+
 def command(argv: list[str]) -> str:
     return shlex.join(argv)
 

@@ -135,3 +135,21 @@ def test_it_is_legible_in_light_and_dark_and_fits_a_phone(opened):
     assert len(backgrounds) == 2
     page.set_viewport_size({"width": 380, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 380
+
+
+def test_code_is_shown_as_code_and_a_test_name_wraps_only_between_its_parts(opened):
+    name = "test_ops::TestCommonCUDA::test_compare_cpu_nn_functional_conv_transpose2d_cuda_complex128"
+    run = records.failed_run()
+    run.findings[0].explanation = ["It is called under `USE_ROCM`."]
+    run.comparison.changes = [records.change(name, reason="a long reason " * 30)]
+    run.comparison.still_failing = [records.change(name, "fail", "fail", reason="a long reason " * 30)]
+    page = opened(run)
+    page.set_viewport_size({"width": 800, "height": 700})
+    page.click("#transitions summary")
+    expect(page.locator(".why code")).to_have_text("USE_ROCM")
+    lines = """codes => codes.flatMap(code => [...code.childNodes].filter(part => part.data).map(part => {
+      const range = document.createRange();
+      range.selectNode(part);
+      return range.getClientRects().length;
+    }))"""
+    assert page.locator("#transitions code").evaluate_all(lines) == [1] * 6

@@ -54,3 +54,8 @@ def test_one_huge_section_does_not_take_the_others_with_it():
     run = records.failed_run()
     run.findings[0].excerpt = ["é" * 100_000]
     assert len(headings(markdown_of(View(run), limit=50_000))) == 7
+
+
+def test_code_in_an_explanation_is_code():
+    run = records.run(findings=[records.finding(explanation=["It is under `if(USE_CK)` in *this* cell."])])
+    assert "It is under `if(USE_CK)` in \\*this\\* cell." in markdown_of(View(run))

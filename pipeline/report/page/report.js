@@ -7,6 +7,13 @@ function element(tag, text, className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
+// A long name may wrap after "::", and never inside a word.
+function testName(name) {
+  const code = element("code", "");
+  code.append(...name.split(/(?<=::)/).flatMap((part, index) => (index ? [element("wbr", ""), part] : [part])));
+  return code;
+}
+
 // A link to a folded part opens it.
 function unfold(hash) {
   const target = byId(decodeURIComponent(hash.slice(1)));
@@ -60,7 +67,7 @@ function transitions({ rows, values }) {
     const tone = blocking ? "mark bad" : after === "pass" ? "mark good" : "";
     const note = (prefix, index) => (values[index] ? [element("div", prefix + values[index])] : []);
     const test = element("div", "");
-    test.append(element("code", row[TEST]));
+    test.append(testName(row[TEST]));
     const columns = [
       [element("div", kindText([before, after]), tone), ...(blocking ? [element("div", "regression")] : [])],
       [test, ...note("suite ", row[SUITE])],
