@@ -22,7 +22,8 @@ from pipeline.run.inputs import keep_inputs
 from pipeline.run.retest import run_tests
 from pipeline.run.watching import watching
 from pipeline.runtime.context import Context
-from pipeline.stages.test import Selection
+from pipeline.stages.cell_work import Selection
+from pipeline.store.digests import code_digest, digest
 from pipeline.store.entries import empty_folder, remove_folder
 
 
@@ -120,7 +121,16 @@ def prober_for(new_context: Callable[[], Context], request: BisectRequest, cell:
     with context.trees.objects.scratch() as scratch:
         inputs = keep_inputs(context, request.matrix, RunFolder(scratch))
     machine = (context.toolchains.ready(cell).executor.identity, context.once("gpus", detect_gpus))
-    key = context.key(inputs, machine, cell.id, request.component, request.bad, request.test, request.finding)
+    key = digest(
+        code_digest(with_suites=True),
+        inputs,
+        machine,
+        cell.id,
+        request.component,
+        request.bad,
+        request.test,
+        request.finding,
+    )
     root = workspace(context.store.root, "bisect", key)
     with context.store.lock(root.name):
         folder = root / key[:16]

@@ -11,7 +11,7 @@ from pipeline.errors import Exit
 from pipeline.record.folder import RunFolder
 from pipeline.run.retest import run_tests
 from pipeline.runtime.context import Context
-from pipeline.stages.test import Selection
+from pipeline.stages.cell_work import Selection
 from pipeline.suites.findings import probe_notes
 
 MAX_SHARDS = 256

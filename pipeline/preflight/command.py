@@ -4,7 +4,7 @@ import shutil
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -18,20 +18,20 @@ from pipeline.plan.cells import Cell
 from pipeline.plan.expand import needed_by, plan_cells, select
 from pipeline.preflight.component import check_component
 from pipeline.preflight.examine import ComponentResult
-from pipeline.recipes import recipe_of
-from pipeline.recipes.job import workspace
 from pipeline.record.folder import ARTIFACTS, EVIDENCE, INVENTORY, RunFolder, write_json
 from pipeline.record.inventory import read_inventory
 from pipeline.record.preflight import CellPrediction, Checked, ComponentPrediction, Prediction, Preflight
 from pipeline.record.run import FORMAT, CellRecord, Run, Verdict
 from pipeline.report.progress import Progress
-from pipeline.run.build import prepare_cells
 from pipeline.run.findings import explained_findings
 from pipeline.run.folders import new_run_folder
 from pipeline.run.verdicts import EXITS
 from pipeline.runtime.context import Context
-from pipeline.stages.cell_work import CellWork
-from pipeline.stages.compile import Compilation, Product, product_of
+from pipeline.stages.base import Task
+from pipeline.stages.cache import cache_key
+from pipeline.stages.cell_work import CellWork, Product, product_of
+from pipeline.stages.driver import prepare_cells
+from pipeline.stages.order import stages_of
 from pipeline.store.entries import remove_folder
 
 DEFAULT_BUDGET = 90
@@ -67,17 +67,19 @@ def preflight(context: Context, request: PreflightRequest, progress: Progress) -
     began, matrix, earlier = time.monotonic(), request.matrix, request.inventory.read()
     verify_checksums([patch for component in matrix.components.values() for patch in component.patches])
     cells, folder = request.selected(), log_folder(request.out, matrix.name, [request.inventory])
-    works = [CellWork(context, matrix, cell, folder, partial(progress.stage, cell.id)) for cell in cells]
+    works = [
+        CellWork(context, matrix, cell, folder, partial(progress.stage, cell.id), purpose=("preflight",))
+        for cell in cells
+    ]
     prepare_cells(context, works)
-    side_by_side = context.resources.side_by_side([work.cell for work in works if not work.stopped])
 
     def check(work: CellWork) -> CellPrediction:
         before = next((cell for cell in earlier.cells if cell.axes == work.record.axes), None)
-        prediction = _CellCheck(work, request, before, side_by_side).run()
+        prediction = _CellCheck(work, request, before).run()
         progress.finish(work.cell.id, prediction.verdict.replace("-", " "))
         return prediction
 
-    predictions = context.each(check, works, side_by_side)
+    predictions = context.each(check, works, works[0].side_by_side)
     run = Run(matrix=matrix.name, inputs="", started="", arguments=request.arguments, cells=[w.record for w in works])
     witnesses = _borrow_evidence(request.inventory, earlier, folder, run)
     run.findings = explained_findings(folder, structs.replace(run, cells=run.cells + witnesses))
@@ -111,7 +113,6 @@ class _CellCheck:
     work: CellWork
     request: PreflightRequest
     before: CellRecord | None
-    side_by_side: int
     results: dict[str, ComponentResult] = field(default_factory=dict)
     hollow: set[str] = field(default_factory=set)  # the products that were linked from stand-ins
     locks: ExitStack = field(default_factory=ExitStack)
@@ -119,12 +120,12 @@ class _CellCheck:
     def run(self) -> CellPrediction:
         work = self.work
         with self.locks:  # a component's workspace holds its product until the last that needs it is done
-            for name, prepared in work.prepared.items():
+            for name, record in work.components.items():
                 work.context.stop_if_cancelled()
                 with work.machine_faults():
                     if not work.stopped:
                         self.results[name] = self._component(name)
-                        prepared.record.findings += self.results[name].findings
+                        record.findings += self.results[name].findings
                 if name not in self.results:
                     self.results[name] = unprepared(work, name)
         parts = [
@@ -138,19 +139,19 @@ class _CellCheck:
         if missing := [need for need in needs if need not in work.products]:
             hint = f"to check just that, give --component {missing[0]}"
             return ComponentResult("incomplete", [f"it needs {missing[0]} to be built first; {hint}"])
-        build = work.compilation(name, self.side_by_side)
-        if not recipe_of(build.job.component).compiles:
-            work.products[name] = product_of(work.context, build.prepared.record, work.output.folder / name)
+        task = Task(work, name)
+        if not task.recipe.compiles:
+            work.products[name] = product_of(work.context, task.record, task.folder)
             return ComponentResult("no-fault-found")
-        result = self._against_inventory(build)
+        result = self._against_inventory(task)
         if self.hollow.intersection(needs) and any(f.kind not in ("compile", "link") for f in result.findings):
             return ComponentResult(
                 "incomplete", [f"not certain until its needs are built: {result.findings[0].message}"]
             )
         return result
 
-    def _against_inventory(self, build: Compilation) -> ComponentResult:
-        work, name = self.work, build.job.name
+    def _against_inventory(self, task: Task) -> ComponentResult:
+        work, name = self.work, task.name
         then = next((part for part in self.before.components if part.name == name), None) if self.before else None
         if self.before is None or then is None:
             return ComponentResult("incomplete", ["it is not in the inventory's run"])
@@ -160,26 +161,27 @@ class _CellCheck:
                 "incomplete", ["it has no inventory in that run, which only a build that linked leaves"]
             )
         inventory = read_inventory(earlier / INVENTORY)
-        if inventory.key == build.key and then.status == "passed":
+        key = cache_key(task, stages_of("build"))
+        if inventory.key == key and then.status == "passed":
             if (earlier / ARTIFACTS).is_dir():
                 work.products[name] = product_of(work.context, then, earlier / ARTIFACTS)
             return ComponentResult("no-fault-found", checked=Checked(objects=len(inventory.objects)))
         if inventory.problem:
             return ComponentResult("incomplete", [f"its build left no usable inventory: {inventory.problem}"])
-        if inventory.toolchain != toolchain_of(build.executor, build.job):
+        if inventory.toolchain != toolchain_of(task.executor, task.bare_job):
             return ComponentResult("incomplete", ["the inventory was made with another toolchain"])
-        job = replace(build.job, root=workspace(work.context.store.root, "preflight", build.job.root.name))
-        self.locks.enter_context(work.context.store.lock(job.root.name))
-        result = check_component(replace(build, job=job), inventory, earlier, self.request.budget, self.hollow)
+        job = task.job
+        self.locks.enter_context(work.context.store.lock(f"{job.root.name}-product"))
+        result = check_component(task, inventory, earlier, self.request.budget, self.hollow)
         if result.verdict == "no-fault-found" and job.component.recipe == "cmake":
-            work.products[name] = Product(f"stand-in for {build.key}", lambda: job.folders["out"].path)
+            work.products[name] = Product(f"stand-in for {key}", lambda: job.folders["out"].path)
             self.hollow.add(name)
         return result
 
 
 def unprepared(work: CellWork, name: str) -> ComponentResult:
     """The cell stopped at a stage that preflight shares with `build`."""
-    record = work.prepared[name].record
+    record = work.components[name]
     if record.status != "failed":
         return ComponentResult("incomplete", [record.reason])
     faults = [finding.message for finding in record.findings if finding.kind == "infrastructure"]

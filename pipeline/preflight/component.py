@@ -1,7 +1,7 @@
 """The preflight of one component of one cell."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.inventory.ninja import Unlisted
@@ -9,45 +9,42 @@ from pipeline.inventory.tree import BuildTree, base_name
 from pipeline.preflight.examine import ComponentResult, examine, failure
 from pipeline.preflight.ninja_subset import Runner
 from pipeline.preflight.stubbed_dependencies import takes_code
-from pipeline.recipes import recipe_of
-from pipeline.recipes.job import Job
 from pipeline.record.audit import FileAudit
 from pipeline.record.folder import AUDIT, read_json
 from pipeline.record.inventory import Inventory
-from pipeline.record.run import ComponentRecord
-from pipeline.stages.audit import inspect_build
-from pipeline.stages.compile import Compilation
-from pipeline.store.entries import remove_folder
+from pipeline.stages.base import Stage, StageResult, Task
+from pipeline.stages.driver import run_stages
+from pipeline.stages.order import build_stages_with
+from pipeline.stages.workspace import place_in_tree
 
 _CUT_SHORT = b"the build graph is incomplete"  # from scripts/extension_graph.py
 
 
 def check_component(
-    build: Compilation, inventory: Inventory, earlier: Path, budget: float, hollow: Collection[str]
+    task: Task, inventory: Inventory, earlier: Path, budget: float, hollow: Collection[str]
 ) -> ComponentResult:
-    """`build` is never run: it has a workspace that only preflights use.
-
-    `earlier` is the component's old folder, and `hollow` the products that were linked from stand-ins.
-    """
-    context, executor = build.context, build.executor
-    job = replace(build.job, needs={name: product.folder() for name, product in build.needs.items()})
-    files = context.trees.files(build.prepared.tree)
-    runner = Runner(context, executor, job, build.output, files)
-    _empty(job)
-    context.trees.checkout(build.prepared.tree, job.folders["src"].path)
-    with executor.session():
-        configured = runner.steps(recipe_of(job.component).configure(job))
-        result = _examine(runner, inventory, earlier, budget, hollow) if configured.ok else failure(configured)
-    record = ComponentRecord(name=job.name, recipe=job.component.recipe, status="not-run", findings=result.findings)
-    inspect_build(executor, job, record, build.output, build.prepared.diffs, files)
-    return result
+    """`earlier` is the component's folder in the inventory's run, and `hollow` the products linked from stubs."""
+    predict = _Predict(inventory, earlier, budget, hollow)
+    done = run_stages(task, build_stages_with(predict))
+    return predict.result or failure(done)
 
 
-def _empty(job: Job) -> None:
-    """Stand-ins must never be taken for the objects of another source."""
-    for name in ("build", "out"):
-        remove_folder(job.folders[name].path)
-    job.make_folders()
+@dataclass
+class _Predict(Stage):
+    """It takes the place of compiling and auditing."""
+
+    name, phase = "predict", "build"
+    inventory: Inventory
+    earlier: Path
+    budget: float
+    hollow: Collection[str]
+    result: ComponentResult | None = None
+
+    def run(self, task: Task) -> StageResult:
+        runner = Runner(task.context, task.executor, task.job, task.work.output, task.source_files)
+        self.result = _examine(runner, self.inventory, self.earlier, self.budget, self.hollow)
+        place_in_tree(task, self.result.findings)
+        return StageResult(findings=self.result.findings)
 
 
 def _examine(

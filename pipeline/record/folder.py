@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from pipeline.errors import BadInput
+from pipeline.files import write_atomically
 from pipeline.record.run import FORMAT, Run
 
 Value = TypeVar("Value")
@@ -22,11 +23,8 @@ INVENTORY = "inventory.json.zst"
 
 def write_json(path: Path, value: object) -> None:
     """The file appears whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(path.name + ".part")
     text = msgspec.json.encode(value)
-    draft.write_bytes(msgspec.json.format(text, indent=1) + b"\n" if len(text) < _MOST_INDENTED_BYTES else text)
-    draft.replace(path)
+    write_atomically(path, msgspec.json.format(text, indent=1) + b"\n" if len(text) < _MOST_INDENTED_BYTES else text)
 
 
 def read_json(path: Path, kind: type[Value]) -> Value:

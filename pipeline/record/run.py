@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from pipeline.record.comparison import Comparison, PromiseCheck
 from pipeline.record.findings import Finding
+from pipeline.record.reasons import code_for_old_record
 from pipeline.record.sources import PatchRecord, SourceRecord
 from pipeline.record.suites import Status, SuiteRecord
 
@@ -34,6 +35,7 @@ class ComponentRecord(Struct, kw_only=True):
     recipe: str
     status: Status
     reason: str = ""  # why it did not run
+    reason_code: str = ""
     source: SourceRecord | None = None
     patches: list[PatchRecord] = []
     tree: str | None = None  # git's id of what was compiled: patched and hipified
@@ -43,6 +45,10 @@ class ComponentRecord(Struct, kw_only=True):
     findings: list[Finding] = []  # as first read, with `input` relative to the cell's folder
     compiler_cache: dict[str, int] = {}  # hits and misses
     test_sources: dict[str, str] = {}  # by suite, the id of the tree in the run's `sources` that it runs from
+
+    def __post_init__(self) -> None:
+        if self.status == "not-run" and not self.reason_code:
+            self.reason_code = code_for_old_record(self.reason)
 
 
 class ToolchainRecord(Struct, kw_only=True):
@@ -59,7 +65,11 @@ class ToolchainRecord(Struct, kw_only=True):
 class NotRun(Struct, kw_only=True):
     what: str  # "build kernels", "suite gpu", "suite full 2/6"
     reason: str
+    reason_code: str = ""
     required: bool
+
+    def __post_init__(self) -> None:
+        self.reason_code = self.reason_code or code_for_old_record(self.reason)
 
 
 class CellRecord(Struct, kw_only=True):

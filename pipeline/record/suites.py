@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from pipeline.record.reasons import Reason, code_for_old_record
+
 Status = Literal["passed", "failed", "not-run"]
 PASSING = ("pass", "flaky")
 
@@ -31,6 +33,7 @@ class SuiteRecord(Struct, kw_only=True):
     shards: int = 1
     required: bool = True
     reason: str = ""  # why it failed or did not run
+    reason_code: str = ""  # why it did not run
     counts: dict[str, int] = {}  # by test state
     results: str | None = None  # relative to the cell's folder, as is `log`
     log: str | None = None
@@ -48,6 +51,23 @@ class SuiteRecord(Struct, kw_only=True):
     stale_skips: list[str] = []  # entries whose tests all passed when probed
     needed_skips: list[str] = []  # entries with a test that did not
     unmatched_skips: list[str] = []  # entries that the probe found no test for
+
+    def __post_init__(self) -> None:
+        if self.status == "not-run" and not self.reason_code:
+            self.reason_code = code_for_old_record(self.reason)
+
+    def not_run(self, reason: Reason) -> "SuiteRecord":
+        """The same shard with no result."""
+        return SuiteRecord(
+            name=self.name,
+            component=self.component,
+            status="not-run",
+            shard=self.shard,
+            shards=self.shards,
+            required=self.required,
+            reason=reason.text,
+            reason_code=reason.code,
+        )
 
     @property
     def folder(self) -> str:

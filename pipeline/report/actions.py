@@ -11,6 +11,7 @@ from pipeline.console import inert, one_line, write_line
 from pipeline.errors import BadInput
 from pipeline.record.findings import Finding
 from pipeline.record.folder import RunFolder
+from pipeline.record.reasons import DEFERRED
 from pipeline.record.run import CellRecord, Run
 from pipeline.report.markdown import markdown_of
 from pipeline.report.view import HTML_REPORT, View
@@ -88,7 +89,7 @@ def _annotations(view: View) -> Iterator[str]:
     warnings = [
         _annotation("warning", f"Required, and not run: {s.item.what}", f"{s.item.reason}\nIn {view.where(s.cells)}")
         for s in view.not_run
-        if s.item.required and not s.item.reason.startswith("--")  # as asked: another job has it
+        if s.item.required and s.item.reason_code not in DEFERRED
     ]
     for level, lines in (("error", errors), ("warning", warnings)):
         if len(lines) > MOST_ANNOTATIONS:

@@ -1,7 +1,7 @@
 """`build`: every selected cell through every stage, and then the verdict."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,6 +15,7 @@ from pipeline.patches.patching import verify_checksums
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import plan_cells, select
 from pipeline.record.folder import RunFolder
+from pipeline.record.reasons import INTERRUPTED, NO_TEST
 from pipeline.record.run import UNPATCHED, Run
 from pipeline.report.progress import Progress
 from pipeline.run.conclude import Finished, conclude
@@ -23,10 +24,10 @@ from pipeline.run.inputs import keep_inputs
 from pipeline.run.verdicts import compute_cell_verdict, compute_verdict, unfinished
 from pipeline.runtime.context import Context
 from pipeline.runtime.exhaustion import ResourceExhausted
-from pipeline.stages.cell_work import CellWork
-from pipeline.stages.planned import INTERRUPTED, planned_cell
-from pipeline.stages.preparing import fetched
-from pipeline.stages.test import Testing, keep_test_sources
+from pipeline.stages.cell_work import CellWork, Testing
+from pipeline.stages.driver import build_cell, prepare_cells, test_cell
+from pipeline.stages.fetch import fetched
+from pipeline.stages.planned import planned_cell
 
 _FETCHES_AT_ONCE = 8
 
@@ -58,20 +59,21 @@ def _build(context: Context, request: BuildRequest, progress: Progress) -> Finis
 
     reading = [run for run in (request.baseline, request.origin) if isinstance(run, RunFolder)]
     folder = new_run_folder(request.out, matrix.name, reading, _local_inputs(matrix))
-    works = [CellWork(context, matrix, cell, folder, partial(progress.stage, cell.id)) for cell in cells]
+    earlier = request.baseline if isinstance(request.baseline, RunFolder) else None
+    testing = Testing(folder, timed=earlier)
+    works = [
+        CellWork(context, matrix, cell, folder, partial(progress.stage, cell.id), testing=testing, earlier=earlier)
+        for cell in cells
+    ]
     run = _start_record(context, request, matrix, folder, works)
     before = _baseline_works(context, request, folder, progress)
     baseline_run = _start_record(context, request, before[0].matrix, folder.baseline, before) if before else None
-    if isinstance(request.baseline, RunFolder):
-        copy_baseline(request.baseline, folder, cells)
-        for work in works:
-            work.earlier = request.baseline
+    if earlier:
+        copy_baseline(earlier, folder, cells)
     run.baseline = request.baseline.path.name if isinstance(request.baseline, RunFolder) else request.baseline
 
     try:
         prepare_cells(context, works + before)
-        for work in works + before:
-            work.check_skip_lists()
         _build_and_test(context, request, works, before, progress)
     except BaseException:
         with suppress(OSError):
@@ -83,7 +85,7 @@ def _build(context: Context, request: BuildRequest, progress: Progress) -> Finis
     if baseline_run:
         folder.baseline.write(compute_verdict(baseline_run))
     run.notes += _toolchain_drift(request.origin, run)
-    # Curing a compiler's hunger may be the very point of a patch.
+    # A baseline that runs out of memory is no error: the patch may fix that.
     exhausted = {work.cell.id: work.fault.reason for work in before if isinstance(work.fault, ResourceExhausted)}
     run.notes += [f"The unpatched baseline of {cell} did not finish: {why}" for cell, why in exhausted.items()]
     faults = [work.fault for work in works + [work for work in before if work.cell.id not in exhausted] if work.fault]
@@ -134,7 +136,7 @@ def _start_record(
 
 def _keep_finished(run: Run, works: Sequence[CellWork]) -> None:
     """The record of a cell that was under way may name files that are not there, so it counts as not begun."""
-    run.cells = [work.record if work.finished else planned_cell(work.matrix, work.cell, INTERRUPTED) for work in works]
+    run.cells = [work.record if work.finished else planned_cell(work.matrix, work.cell, *INTERRUPTED) for work in works]
     works[0].folder.write(unfinished(run))
 
 
@@ -149,38 +151,16 @@ def _baseline_works(context: Context, request: BuildRequest, folder: RunFolder, 
         progress.stage(cell.id, f"{text} (unpatched baseline)")
 
     return [
-        CellWork(context, matrix, cell, folder.baseline, partial(announce, cell), for_baseline=True)
+        CellWork(
+            context, matrix, cell, folder.baseline, partial(announce, cell), for_baseline=True, testing=Testing(folder)
+        )
         for cell in request.selected(matrix)
     ]
-
-
-def prepare_cells(context: Context, works: Sequence[CellWork]) -> None:
-    """Every patch of every cell is checked before any compiler starts."""
-    for work in works:
-        work.check_machine()
-        work.fetch_and_patch()
-    failed = {work.cell.id for work in works if work.stopped and not work.for_baseline}
-    for work in works:
-        if work.for_baseline and work.cell.id in failed and not work.stopped:
-            work.stop("the patched cell did not get as far as its build")
-        work.start_toolchain()
-    context.each(_run_ahead, [errand for work in works for errand in work.errands()], context.resources.cores)
-    for work in works:
-        work.describe_toolchain()
-    if all(work.stopped for work in works) and all(work.fault for work in works if not work.for_baseline):
-        raise MachineError.of(dict.fromkeys(p for work in works if work.fault for p in work.fault.problems))
-    context.each(CellWork.hipify_and_patch, works, context.resources.cores)
-
-
-def _run_ahead(errand: Callable[[], object]) -> None:
-    with suppress(MachineError):  # it is raised again for each cell that asks
-        errand()
 
 
 def _build_and_test(
     context: Context, request: BuildRequest, works: Sequence[CellWork], before: Sequence[CellWork], progress: Progress
 ) -> None:
-    side_by_side = context.resources.side_by_side([work.cell for work in works if not work.stopped])
     baselines = {work.cell.id: work for work in before}
 
     def do_cell(work: CellWork) -> None:
@@ -189,28 +169,16 @@ def _build_and_test(
         for each in pair:
             if each.stopped or work.stopped:
                 continue
-            each.compile(side_by_side)
-            keep_test_sources(context, each.cell, each.record, work.folder)
-            if not request.test:
-                each.stop("--no-test")
-            elif not each.stopped:
-                testing = Testing(
-                    context,
-                    each.matrix,
-                    each.cell,
-                    each.record,
-                    work.folder,
-                    each.output,
-                    each.for_baseline,
-                    work.earlier,
-                )
-                with each.machine_faults():
-                    testing.run()
+            build_cell(each)
+            if request.test:
+                test_cell(each)
+            else:
+                each.stop(NO_TEST)
         for each in pair:
             each.finished = True
         progress.finish(work.cell.id, compute_cell_verdict(work.record).verdict)
 
-    context.each(do_cell, works, side_by_side)
+    context.each(do_cell, works, works[0].side_by_side)
 
 
 def _toolchain_drift(origin: RunFolder | None, run: Run) -> list[str]:
@@ -222,4 +190,4 @@ def _toolchain_drift(origin: RunFolder | None, run: Run) -> list[str]:
         if (now := cell.toolchain) and (then := was.get(cell.id))
         if (now.image_id, now.fingerprint) != (then.image_id, then.fingerprint)
     }
-    return [f"Toolchain {name} is not the very image or host that the original run used." for name in sorted(moved)]
+    return [f"Toolchain {name} differs from the original run's." for name in sorted(moved)]

@@ -1,23 +1,21 @@
 """Every command that a build would run, worked out with no network and no engine."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 
-from pipeline.config.pins import Patch, Source
 from pipeline.executors.base import Step, container_path, expand
 from pipeline.patches.patching import verify_checksums
 from pipeline.plan.cells import Cell
-from pipeline.plan.expand import needed_by
-from pipeline.recipes import recipe_of
+from pipeline.record.folder import RunFolder
 from pipeline.redaction import without_credentials
 from pipeline.run.build import BuildRequest
 from pipeline.runtime.context import Context
-from pipeline.stages.compile import job_for
-from pipeline.stages.test import suite_job
-from pipeline.suites.running import planned_steps
+from pipeline.stages.base import Task
+from pipeline.stages.cell_work import CellWork, Product
+from pipeline.stages.order import STAGES
 
 
 class Action(Struct, kw_only=True):
@@ -61,34 +59,16 @@ def _toolchain(context: Context, cell: Cell) -> str:
 
 
 def _actions(context: Context, request: BuildRequest, cell: Cell, side_by_side: int) -> Iterator[Action]:
-    def shown(name: str, steps: Sequence[Step]) -> Iterator[Action]:
-        return (_action(name, step, cell, on_host=context.toolchains.kind(cell) == "host") for step in steps)
-
-    for name, component in cell.components.items():
-        recipe, jobs = recipe_of(component), context.resources.jobs(component, side_by_side)
-        job = job_for(context.store.root, request.matrix.name, cell, name, component.source.commit, jobs)
-        job = replace(job, needs={need: Path(f"<{need}>") for need in needed_by(cell, component.needs)})
-        yield Action(component=name, stage="fetch", note=_pin(component.source))
-        yield from _patches(name, component.patches, "before-hipify")
-        yield from shown(name, recipe.hipify(job))
-        yield from _patches(name, component.patches, "after-hipify")
-        yield from shown(name, recipe.configure(job) + recipe.build(job))
-        for suite_name, suite in cell.suites.items():
-            if suite.component == name and request.test:
-                testing = suite_job(context.store.root, request.matrix.name, cell, name, job.needs, Path("<artifacts>"))
-                setup = recipe.test_setup(testing, suite.requirements)
-                yield from shown(name, setup.steps)
-                yield from shown(name, planned_steps(testing.folders, setup.env, setup.python, cell, suite_name, suite))
-
-
-def _pin(source: Source) -> str:
-    where = source.repository or source.url or source.file or source.path
-    version = source.commit or source.sha256
-    return without_credentials(str(where)) + (f" at {version}" if version else "")
-
-
-def _patches(name: str, patches: Sequence[Patch], stage: str) -> Iterator[Action]:
-    return (Action(component=name, stage="patch", note=patch.name) for patch in patches if patch.stage == stage)
+    work = CellWork(context, request.matrix, cell, RunFolder(Path("<run>")), side_by_side=side_by_side)
+    work.products = {name: Product("", partial(Path, f"<{name}>")) for name in cell.components}
+    on_host = context.toolchains.kind(cell) == "host"
+    for name in cell.components:
+        for stage in (stage for stage in STAGES if request.test or stage.phase != "test"):
+            for item in stage.plan(Task(work, name)):
+                if isinstance(item, str):
+                    yield Action(component=name, stage=stage.name.removesuffix("-hipified"), note=item)
+                else:
+                    yield _action(name, item, cell, on_host=on_host)
 
 
 def _action(component: str, step: Step, cell: Cell, *, on_host: bool) -> Action:

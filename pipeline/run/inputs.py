@@ -16,7 +16,7 @@ from pipeline.images.dockerfile import context_files
 from pipeline.record.folder import RunFolder, read_json, write_json
 from pipeline.redaction import without_credentials
 from pipeline.runtime.context import Context
-from pipeline.stages.preparing import fetched
+from pipeline.stages.fetch import fetched
 from pipeline.store.digests import digest, file_digest
 
 # A larger local source stays where it is; the run holds its path and tree id.

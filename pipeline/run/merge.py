@@ -12,6 +12,7 @@ from pipeline.config.matrix import Matrix
 from pipeline.errors import BadInput
 from pipeline.plan.expand import plan_cells
 from pipeline.record.folder import ARTIFACTS, Opened, RunFolder
+from pipeline.record.reasons import DEFERRED, NOT_REPORTED
 from pipeline.record.run import UNPATCHED, CellRecord, ComponentRecord, Run
 from pipeline.record.suites import SuiteRecord
 from pipeline.run.verdicts import compute_verdict
@@ -20,7 +21,6 @@ from pipeline.store.digests import digest
 from pipeline.suites.verdicts import by_suite, judge_shards
 
 Part = TypeVar("Part", ComponentRecord, SuiteRecord)
-MISSING = "no run reported it: its job died or never started"
 _WEIGHT = {"not-run": 0, "passed": 1, "failed": 2}  # a second try that passes never hides a failure
 
 
@@ -68,7 +68,7 @@ def _baseline_of(folder: RunFolder, run: Run) -> tuple[str | None, ...]:
 def merge(runs: Sequence[Opened], matrix: Matrix, into: RunFolder, *, whole: bool = True) -> Run:
     """Every cell of the matrix is in the result, as not run if no run holds it; without `whole`, those are left out."""
     held, cells = {cell.id for _, run in runs for cell in run.cells}, plan_cells(matrix)
-    planned = [planned_cell(matrix, cell, MISSING) for cell in cells if whole or cell.id in held]
+    planned = [planned_cell(matrix, cell, *NOT_REPORTED) for cell in cells if whole or cell.id in held]
     merged = _merge(runs, planned, into)
     if whole:
         merged.unselected = []
@@ -131,7 +131,7 @@ def _merge_cell(cell: CellRecord, copies: Sequence[tuple[RunFolder, CellRecord]]
         if suite.status != "passed" or _ran_against(suite, copy, components)
     ]
     for suite, folder in _weightiest(results):
-        suites[suite.folder] = msgspec.structs.replace(suite, reason=MISSING) if _left_to_others(suite) else suite
+        suites[suite.folder] = suite.not_run(NOT_REPORTED) if _left_to_others(suite) else suite
         _copy(folder.file(cell.id, suite.folder), into.file(cell.id, suite.folder))
     cell.suites = judge_shards(_without_idle_splits(list(suites.values())))
     cell.toolchain = min(filter(None, (copy.toolchain for _, copy in copies)), key=msgspec.json.encode, default=None)
@@ -158,7 +158,7 @@ def _ran_against(suite: SuiteRecord, copy: CellRecord, kept: Mapping[str, Compon
 
 def _left_to_others(part: ComponentRecord | SuiteRecord) -> bool:
     """By `--no-test` or `--shard`, or by an earlier merge."""
-    return part.status == "not-run" and part.reason.startswith(("--", MISSING))
+    return part.status == "not-run" and part.reason_code in {*DEFERRED, NOT_REPORTED.code}
 
 
 def _weightiest(offers: Iterable[tuple[object, Part, RunFolder]]) -> list[tuple[Part, RunFolder]]:

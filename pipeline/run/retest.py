@@ -18,9 +18,8 @@ from pipeline.run.folders import sole_writer
 from pipeline.run.verdicts import compute_cell_verdict, compute_verdict, unfinished
 from pipeline.run.watching import watching
 from pipeline.runtime.context import Context
-from pipeline.runtime.steps import CellOutput
-from pipeline.stages.planned import INTERRUPTED
-from pipeline.stages.test import Selection, Testing, timed_run
+from pipeline.stages.cell_work import CellWork, Selection, Testing
+from pipeline.stages.driver import test_cell
 from pipeline.store.digests import file_digest
 from pipeline.store.entries import empty_folder
 from pipeline.text import suggestion
@@ -60,25 +59,23 @@ def _run_tests(
             if baseline:
                 folder.baseline.write(compute_verdict(baseline))
 
-    def test_cell(cell: Cell) -> None:
-        output = CellOutput(results.cell(cell.id), partial(progress.stage, cell.id), matrix.rules)
-        testing = Testing(
-            context, matrix, cell, records[cell.id], folder, output, False, timed_run(folder, run), selection, save
-        )
-        try:
-            testing.run()
-            if cell.id in unpatched:
-                output = CellOutput(
-                    folder.baseline.cell(cell.id),
-                    lambda text: progress.stage(cell.id, f"{text} (unpatched baseline)"),
-                    matrix.rules,
-                )
-                replace(testing, record=unpatched[cell.id], output=output, for_baseline=True).run()
-                save()
-        except MachineError as fault:
-            faults.append(fault)
-            for suite in records[cell.id].suites:
-                suite.reason = fault.reason if suite.reason == INTERRUPTED else suite.reason
+    testing = Testing(folder, _timed_run(folder, run), selection, save)
+
+    def test_both(cell: Cell) -> None:
+        announce = partial(progress.stage, cell.id)
+        work = CellWork(context, matrix, cell, results, announce, testing=testing, built=records[cell.id])
+        test_cell(work)
+        if cell.id in unpatched and not work.fault:
+            work = replace(
+                work,
+                folder=folder.baseline,
+                announce=lambda text: announce(f"{text} (unpatched baseline)"),
+                for_baseline=True,
+                built=unpatched[cell.id],
+            )
+            test_cell(work)
+            save()
+        faults.extend(filter(None, [work.fault]))
         progress.finish(cell.id, compute_cell_verdict(records[cell.id]).verdict)
 
     with watching(context, [cell.id for cell in cells]) as progress:
@@ -86,7 +83,7 @@ def _run_tests(
             if not context.toolchains.obstacle(cell):
                 context.toolchains.ready(cell)
         try:
-            context.each(test_cell, cells, context.resources.side_by_side(cells))
+            context.each(test_both, cells, context.resources.side_by_side(cells))
         except KeyboardInterrupt:
             conclude(results, run, matrix)
             raise
@@ -94,6 +91,14 @@ def _run_tests(
         _keep_matches(run)
     run.seconds = round(run.seconds + time.monotonic() - began, 3)
     return conclude(results, run, matrix, faults, promises=not selection.tests)
+
+
+def _timed_run(folder: RunFolder, run: Run) -> RunFolder | None:
+    """The baseline that travels with the run, so that every machine splits a suite in the same way.
+
+    An unpatched one is tested along with the run, so its timings would change from shard to shard.
+    """
+    return folder.baseline if run.baseline not in (None, UNPATCHED) and folder.baseline.record.exists() else None
 
 
 def _apart(folder: RunFolder, run: Run, cells: Sequence[Cell], selection: Selection) -> RunFolder:

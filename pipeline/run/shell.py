@@ -6,14 +6,16 @@ from dataclasses import replace
 
 from pipeline.config.load import load_matrix
 from pipeline.errors import BadInput, MachineError
-from pipeline.plan.expand import needed_by, plan_cells, select
-from pipeline.recipes import recipe_of
-from pipeline.recipes.compiler_cache import with_compiler_cache
+from pipeline.executors.base import Step
+from pipeline.plan.expand import plan_cells, select
 from pipeline.record.folder import ARTIFACTS, RunFolder
 from pipeline.record.run import CellRecord, ComponentRecord, Run
 from pipeline.runtime.context import Context
-from pipeline.stages.compile import job_for, product_of
+from pipeline.stages.base import Task
+from pipeline.stages.cell_work import CellWork, product_of
 from pipeline.stages.incremental import invalidate_stamp
+from pipeline.stages.order import stages_of
+from pipeline.stages.workspace import as_run
 from pipeline.text import suggestion
 
 
@@ -30,30 +32,25 @@ def enter(
     if not record.toolchain or not component.tree:
         raise BadInput(f"{component.name} never reached its toolchain in {record.id}, so there is nothing to enter")
     [cell] = select(plan_cells(matrix), [record.id])
-    context, built = open_context(record.toolchain.executor), {part.name: part for part in record.components}
+    context = open_context(record.toolchain.executor)
     if not context.trees.has(component.tree):
         raise MachineError(f"this machine's cache lacks that source; run 'rocm-pipeline build --from {folder.path}'")
-    needs = {
-        need: product_of(context, built[need], folder.component(cell.id, need) / ARTIFACTS).folder()
-        for need in needed_by(cell, cell.components[component.name].needs)
-        if built[need].status == "passed"
-    }
-    commit = component.source.commit if component.source else None
-    job = replace(
-        job_for(context.store.root, matrix.name, cell, component.name, commit, context.resources.cores), needs=needs
-    )
-    recipe, failed = recipe_of(job.component), component.stages[-1]
-    steps = recipe.configure(job) + recipe.build(job)
+    work = CellWork(context, matrix, cell, folder, built=record)
+    for part in (part for part in record.components if part.status == "passed"):
+        work.products[part.name] = product_of(context, part, folder.component(cell.id, part.name) / ARTIFACTS)
+    task = Task(work, component.name)
+    job, failed = task.job, component.stages[-1]
+    steps = [step for stage in stages_of("build") for step in stage.plan(task) if isinstance(step, Step)]
     like = next((step for step in steps if step.name == failed.name), steps[-1] if steps else job.step("shell"))
     windows = cell.toolchain.builds_on == "windows"
     argv = (("cmd", "/c") if windows else ("sh", "-c")) + (command,) if command else ("cmd" if windows else "bash",)
-    step = with_compiler_cache(replace(like, argv=argv), job, context.store.root, context.trees.files(component.tree))
+    step = as_run(task, replace(like, argv=argv))
     context.notify(f"{cell.id}, {component.name}")
     if failed.status == "failed" and failed.commands:
         context.notify(f"the step that failed: {shlex.join(failed.commands[-1])}")
     with context.store.lock(job.root.name):
         invalidate_stamp(context.trees, job, component.tree)
-        return context.toolchains.ready(cell).executor.interact(step)
+        return task.executor.interact(step)
 
 
 def _cell(run: Run, cell_id: str | None) -> CellRecord:

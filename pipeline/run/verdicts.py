@@ -10,13 +10,19 @@ EXITS: dict[Verdict, Exit] = {"passed": Exit.PASSED, "failed": Exit.FAILED, "inc
 
 def compute_cell_verdict(cell: CellRecord) -> CellRecord:
     cell.not_run = [
-        NotRun(what=f"build {component.name}", reason=component.reason, required=cell.required)
+        NotRun(
+            what=f"build {component.name}",
+            reason=component.reason,
+            reason_code=component.reason_code,
+            required=cell.required,
+        )
         for component in cell.components
         if component.status == "not-run"
     ] + [
         NotRun(
             what=f"suite {suite.name}" + (f" {suite.shard}/{suite.shards}" if suite.shards > 1 else ""),
             reason=suite.reason,
+            reason_code=suite.reason_code,
             required=suite.required,
         )
         for suite in cell.suites

@@ -16,14 +16,11 @@ from pipeline.runtime.resources import Resources
 from pipeline.runtime.toolchains import Toolchains
 from pipeline.single_flight import SingleFlight
 from pipeline.sources.trees import Trees
-from pipeline.store.digests import digest
+from pipeline.store.digests import code_digest, digest
 from pipeline.store.entries import Store
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
-
-# Raise it when a stage would store something else for the same inputs.
-ENTRY_FORMAT = 1
 
 
 class Context:
@@ -45,9 +42,6 @@ class Context:
 
     def notify(self, text: str) -> None:
         self.on_note(text)
-
-    def key(self, *inputs: object) -> str:
-        return digest(ENTRY_FORMAT, inputs)
 
     def subset(self, tree: str, globs: Sequence[str]) -> str:
         make = partial(self.trees.subset, tree, globs)
@@ -79,7 +73,7 @@ class Context:
 
     def export_tree(self, tree: str, archive: Path) -> None:
         def export() -> None:
-            with self.store.slot(self.key("export", tree)) as slot:
+            with self.store.slot(digest("export", tree, code_digest())) as slot:
                 if not (entry := slot.finished()):
                     self.trees.export(tree, slot.draft() / "tree.tar.gz")
                     entry = slot.publish()

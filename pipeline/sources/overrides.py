@@ -82,18 +82,18 @@ def patches_from(component: Component) -> list[Patch]:
     return [p if p.repository or p.submodule else p.model_copy(update=home) for p in component.patches]
 
 
-def named_source(trees: Trees | None, value: str) -> TriedSource:
+def named_source(trees: Trees | None, value: str, flag: str = "--source") -> TriedSource:
     location, mark, ref = value.partition("#")
     if is_local(value) and Path(value).expanduser().exists():
         return TriedSource(path=Path(value).expanduser().resolve())
     if re.fullmatch(r"sha256=[0-9a-fA-F]{64}", ref):
         return TriedSource(url=checked(location), sha256=ref[7:])
     if is_local(location) and not location.startswith("file://") and not Path(location).expanduser().exists():
-        raise BadInput(f"--source: '{location}' is neither a folder, a file nor the URL of a repository")
+        raise BadInput(f"{flag}: '{location}' is neither a folder, a file nor the URL of a repository")
     if re.search(r"\.(whl|zip|tgz|tar(\.\w+)?)$", location):
-        raise BadInput("--source: an archive's URL needs its checksum, as in URL#sha256=HEX")
+        raise BadInput(f"{flag}: an archive's URL needs its checksum, as in URL#sha256=HEX")
     if mark and not ref:
-        raise BadInput(f"--source: a branch, tag or commit must follow the '#' in '{without_credentials(value)}'")
+        raise BadInput(f"{flag}: a branch, tag or commit must follow the '#' in '{without_credentials(value)}'")
     repository = located(location)
     commit = resolve_ref(trees, repository, ref or None) if trees else checked(ref or "HEAD")
     return TriedSource.model_construct(repository=repository, commit=commit, ref=ref or "HEAD")

@@ -1,1 +1,1 @@
-"""The stages of a build."""
+"""The stages of a build. `order` lists them, and `driver` runs them."""

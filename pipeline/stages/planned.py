@@ -7,16 +7,15 @@ from pipeline.record.suites import SuiteRecord
 from pipeline.redaction import without_credentials
 from pipeline.suites.policy import required
 
-INTERRUPTED = "the run was interrupted"
 
-
-def planned_cell(matrix: Matrix, cell: Cell, reason: str) -> CellRecord:
+def planned_cell(matrix: Matrix, cell: Cell, reason: str, reason_code: str = "") -> CellRecord:
     components = [
         ComponentRecord(
             name=name,
             recipe=part.recipe,
             status="not-run",
             reason=reason,
+            reason_code=reason_code,
             options={option: without_credentials(value) for option, value in part.options.items()},
         )
         for name, part in cell.components.items()
@@ -30,6 +29,7 @@ def planned_cell(matrix: Matrix, cell: Cell, reason: str) -> CellRecord:
             shards=suite.shards,
             required=cell.required and required(matrix, cell, name),
             reason=reason,
+            reason_code=reason_code,
         )
         for name, suite in cell.suites.items()
         for shard in range(1, suite.shards + 1)

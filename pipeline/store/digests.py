@@ -1,9 +1,15 @@
 """Digests of files and of the values that make a cache key."""
 
 import hashlib
+import os
+from functools import cache
 from pathlib import Path
 
 import msgspec
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# These only start stages or read their records. Any other package, a new one too, counts in cache keys.
+_ABOVE_STAGES = {"api.py", "bisect", "cli", "history", "pins", "preflight", "release", "report", "run", "shipped"}
 
 
 def file_digest(path: Path) -> str:
@@ -14,6 +20,19 @@ def file_digest(path: Path) -> str:
 def digest(*values: object) -> str:
     """Of anything that JSON can hold. The order of a mapping's keys makes no difference."""
     return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()
+
+
+@cache
+def code_digest(*, with_suites: bool = False) -> str:
+    """Of the product's own code, rules and scripts that can change what a stage stores."""
+    left_out = _ABOVE_STAGES if with_suites else _ABOVE_STAGES | {"suites"}
+    found = hashlib.sha256()
+    for top in sorted(path for path in _PACKAGE.iterdir() if path.name not in left_out):
+        for folder, folders, names in os.walk(top) if top.is_dir() else [(str(_PACKAGE), [], [top.name])]:
+            folders.sort()
+            for name in sorted(name for name in names if not name.endswith(".pyc")):
+                found.update(name.encode() + b"\0" + Path(folder, name).read_bytes())
+    return found.hexdigest()
 
 
 def folder_digests(folder: Path) -> dict[str, str]:

@@ -40,6 +40,7 @@ def judge(record: SuiteRecord, found: Attempt, cell: Cell, suite: Suite, skips: 
     record.status, record.reason = "failed" if words else "passed", "; ".join(words)
     if record.narrowed and not found.tests and set(record.faults) <= {"empty"}:
         record.status, record.reason, record.faults = "not-run", f"no test matches {', '.join(record.narrowed)}", {}
+        record.reason_code = "no-match"
 
 
 def _shortfall(record: SuiteRecord, found: Attempt) -> dict[str, str]:

@@ -29,7 +29,8 @@ from pipeline.report.progress import Progress
 from pipeline.runtime.context import Context
 from pipeline.sources.overrides import named_source
 from pipeline.stages.cell_work import CellWork
-from pipeline.stages.preparing import patch_stage
+from pipeline.stages.driver import prepare_cells
+from pipeline.stages.order import stages_of
 
 _RECIPE = "torch-extension"
 _NAME = "extension"
@@ -77,14 +78,16 @@ def preflight_extensions(context: Context, request: ExtensionRequest, progress: 
     works = [
         CellWork(context, matrix, _only_checkable(request, c), folder, partial(progress.stage, c.id)) for c in cells
     ]
+    # An extension hipifies itself, so both stages of its patches come before setup.py, as in a build.
+    prepare_cells(context, works, [stage for stage in stages_of("prepare") if not stage.uses_toolchain])
     has_gpu = request.project is not None  # a matrix builds where there is none
     extensions = [
         Extension(
-            work.cell, name, prepared.tree, work.output, _toolchain(work, torch or _built_against(cell, name)), has_gpu
+            work.cell, name, str(part.tree), work.output, _toolchain(work, torch or _built_against(cell, name)), has_gpu
         )
         for cell, work in zip(cells, works, strict=True)
-        if _patched(work)
-        for name, prepared in work.prepared.items()
+        if not work.stopped
+        for name, part in work.components.items()
     ]
     checked = check_extensions(context, matrix.name, extensions, request.budget)
     results = {(each.cell.id, each.name): result for each, result in zip(extensions, checked, strict=True)}
@@ -108,10 +111,7 @@ def preflight_extensions(context: Context, request: ExtensionRequest, progress: 
 
 
 def _named_torch(context: Context, given: str | None) -> Source | None:
-    try:
-        return named_source(context.trees, given) if given else None
-    except BadInput as error:
-        raise BadInput(str(error).replace("--source", "--torch")) from error
+    return named_source(context.trees, given, "--torch") if given else None
 
 
 def _clear_of_project(context: Context, project: Path | None) -> Path | None:
@@ -140,18 +140,6 @@ def _only_checkable(request: ExtensionRequest, cell: Cell) -> Cell:
     return replace(cell, components={name: cell.components[name] for name in names}, suites={})
 
 
-def _patched(work: CellWork) -> bool:
-    """An extension hipifies itself, so both stages of its patches come before setup.py, as in a build."""
-    work.fetch_and_patch()
-    for name, prepared in work.prepared.items():
-        with work.machine_faults():
-            if not work.stopped:
-                patch_stage(work.context, work.cell.components[name], prepared, "after-hipify")
-            if prepared.record.status == "failed":
-                work.stop(f"a patch of {name} failed")
-    return not work.stopped
-
-
 def _built_against(cell: Cell, name: str) -> Source | None:
     """The matrix's own torch, if that is a wheel already."""
     sources = (cell.components[need].source for need in needed_by(cell, [name]))
@@ -160,7 +148,7 @@ def _built_against(cell: Cell, name: str) -> Source | None:
 
 def _toolchain(work: CellWork, torch: Source | None) -> ExtensionToolchain:
     return work.context.once(
-        ("kit", torch and torch.model_dump_json()), lambda: open_toolchain(work.context, torch, work.output)
+        ("extension toolchain", torch and torch.model_dump_json()), lambda: open_toolchain(work, torch)
     )
 
 

@@ -11,10 +11,9 @@ from pipeline.errors import BadInput, MachineError
 from pipeline.executors.base import Executor
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import plan_cells
-from pipeline.record.run import ComponentRecord
-from pipeline.runtime.context import Context
-from pipeline.runtime.steps import CellOutput
-from pipeline.stages.preparing import Prepared, fetch_stage, fetched, hipify_stage
+from pipeline.stages.cell_work import CellWork
+from pipeline.stages.driver import prepare_cells
+from pipeline.stages.fetch import fetched
 
 PINS = "preflight/extension"
 TORCH = "torch"
@@ -36,27 +35,28 @@ def pins() -> Matrix:
     return matrix
 
 
-def open_toolchain(context: Context, torch: Source | None, output: CellOutput) -> ExtensionToolchain:
-    """`torch` takes the pinned wheel's place."""
-    cell = plan_cells(pins())[0]
+def open_toolchain(user: CellWork, torch: Source | None) -> ExtensionToolchain:
+    """`torch` takes the pinned wheel's place. The logs go with those of `user`, the first cell that asks."""
+    context, matrix = user.context, pins()
+    cell = plan_cells(matrix)[0]
     if obstacle := context.toolchains.obstacle(cell):
         raise MachineError(f"the check of an extension {obstacle}")
     headers = cell.components[TORCH]
     if torch:
         headers = headers.model_copy(update={"source": _above_package(torch)})
         cell = replace(cell, components={**cell.components, TORCH: headers})
-    prepared = Prepared(ComponentRecord(name=TORCH, recipe=headers.recipe, status="not-run"))
-    fetch_stage(context, headers, prepared)
-    if context.trees.read(prepared.tree, _BUILDER) is None:
+    if context.trees.read(fetched(context, headers).tree, _BUILDER) is None:
         raise BadInput(
             f"{fetched(context, headers).location} is not a torch wheel or installation: it has no {_BUILDER}"
         )
-    executor = context.toolchains.ready(cell).executor
-    hipify_stage(context, executor, cell, TORCH, {TORCH: prepared}, output)
-    if prepared.record.status == "failed":
-        raise MachineError(f"torch's own headers could not be hipified: {prepared.record.findings[0].message}")
+    work = CellWork(context, matrix, replace(cell, components={TORCH: headers}), user.folder)
+    work.output = user.output
+    prepare_cells(context, [work])
+    record, executor = work.components[TORCH], context.toolchains.ready(cell).executor
+    if record.status == "failed":
+        raise MachineError(f"torch's own headers could not be hipified: {record.findings[0].message}")
     modules = {name: part.model_copy(update={"only": []}) for name, part in cell.components.items() if name != TORCH}
-    trees = {TORCH: prepared.tree} | {name: fetched(context, part).tree for name, part in modules.items()}
+    trees = {TORCH: str(record.tree)} | {name: fetched(context, part).tree for name, part in modules.items()}
     return ExtensionToolchain(cell, executor, {name: context.shared_checkout(tree) for name, tree in trees.items()})
 
 

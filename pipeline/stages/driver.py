@@ -1,0 +1,132 @@
+"""Runs stages. Status, cancellation, redaction and limits are decided here, and caching in `cache`."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from pipeline.errors import MachineError
+from pipeline.record.folder import ARTIFACTS
+from pipeline.record.reasons import INTERRUPTED, NONE, PATCHED_CELL_STOPPED, Reason
+from pipeline.record.suites import SuiteRecord
+from pipeline.runtime.context import Context
+from pipeline.runtime.exhaustion import stop_if_exhausted
+from pipeline.stages.base import Stage, StageResult, Task
+from pipeline.stages.cache import cached
+from pipeline.stages.cell_work import CellWork, product_of
+from pipeline.stages.order import stages_of
+from pipeline.suites.verdicts import judge_shards
+
+
+def prepare_cells(context: Context, works: Sequence[CellWork], stages: Sequence[Stage] | None = None) -> None:
+    """Takes all cells through one stage at a time, so every patch is checked before any compiler starts."""
+    stages = stages_of("prepare") if stages is None else stages
+    first_in_toolchain = next((stage for stage in stages if stage.uses_toolchain), None)
+    for work in works if first_in_toolchain else ():
+        if obstacle := context.toolchains.obstacle(work.cell):
+            work.stop(Reason(obstacle, "other-system"))
+    for stage in stages:
+        if stage is first_in_toolchain:
+            _start_toolchains(context, works)
+        tasks = [task for work in works for task in stage.tasks(work)]
+        if stage.uses_toolchain:
+            context.each(partial(run_task, stages=[stage]), tasks, context.resources.cores)
+        else:
+            for task in tasks:
+                run_task(task, [stage])
+        for task in tasks:
+            if task.record.status == "failed" and not task.work.stopped:
+                task.work.stop(Reason(f"{task.name} failed at its stage '{stage.name}'", "earlier-failure"))
+    side_by_side = context.resources.side_by_side([w.cell for w in works if not w.stopped and not w.for_baseline])
+    for work in works:
+        work.side_by_side = side_by_side
+
+
+def _start_toolchains(context: Context, works: Sequence[CellWork]) -> None:
+    """It runs in the main thread, where Ctrl-C can stop the building of an image."""
+    failed = {work.cell.id for work in works if work.stopped and not work.for_baseline}
+    for work in works:
+        if work.for_baseline and work.cell.id in failed and not work.stopped:
+            work.stop(PATCHED_CELL_STOPPED)
+        if not work.stopped:
+            with work.machine_faults():
+                work.record.toolchain = context.toolchains.ready(work.cell).record
+                work.record.toolchain = context.toolchains.described(work.cell)
+    if all(work.stopped for work in works) and all(work.fault for work in works if not work.for_baseline):
+        raise MachineError.of(dict.fromkeys(p for work in works if work.fault for p in work.fault.problems))
+
+
+def build_cell(work: CellWork) -> None:
+    for name, record in work.components.items():
+        task = Task(work, name)
+        if work.stopped:
+            return
+        if missing := [dependency for dependency in task.dependencies if dependency not in work.products]:
+            record.reason, record.reason_code = Reason(f"needs {missing[0]}, which did not build", "dependency-failed")
+            continue
+        entry = run_task(task, stages_of("build"))
+        if not work.stopped:
+            record.reason, record.reason_code = NONE
+            if record.status != "failed":
+                record.status = "passed"
+                work.products[name] = product_of(work.context, record, (entry or task.folder) / ARTIFACTS)
+
+
+def test_cell(work: CellWork) -> None:
+    for stage in stages_of("test"):
+        for task in stage.tasks(work):
+            run_task(task, [stage])
+            work.record.suites = judge_shards(work.record.suites)
+
+
+def run_task(task: Task, stages: Sequence[Stage]) -> Path | None:
+    """Runs or reuses the stages as one cache entry, and records their result. Returns the entry's folder."""
+    work = task.work
+    work.context.stop_if_cancelled()
+    if work.stopped or not (stages := [stage for stage in stages if stage.applies(task)]):
+        return None
+    with work.machine_faults():
+        if reason := next(filter(None, (stage.obstacle(task) for stage in stages)), None):
+            if (record := task.shard or task.record).status == "not-run":
+                record.reason, record.reason_code = reason
+            return None
+        if task.shard and work.testing:
+            # An earlier result loses its files now, so it must not stand if this attempt breaks off.
+            _put(work, task.shard.not_run(INTERRUPTED))
+            work.testing.save()
+        result, entry = cached(task, stages, partial(run_stages, task, stages))
+        _record(task, result)
+        for stage in stages if result.ok else ():
+            stage.recorded(task)
+        return entry
+    return None
+
+
+def run_stages(task: Task, stages: Sequence[Stage]) -> StageResult:
+    """With no cache, and no change to the record unless the machine runs out of memory or disk."""
+    with task.held:
+        for stage in stages:
+            if task.done.ok or stage.runs_after_failure:
+                task.context.stop_if_cancelled()
+                began, result = time.monotonic(), stage.run(task)
+                for record in result.stages:
+                    if not record.commands:
+                        record.seconds = round(time.monotonic() - began, 3)
+                result.add_to(task.done)
+                stop_if_exhausted(task.done, task.work.output, None if task.shard else task.record)
+    return task.done
+
+
+def _record(task: Task, result: StageResult) -> None:
+    if task.shard and result.suite:
+        result.suite.required = task.shard.required
+        _put(task.work, result.suite)
+        return
+    result.add_to(task.record)
+    task.work.diffs[task.name] += result.diffs
+    if not result.ok:
+        task.record.status = "failed"
+
+
+def _put(work: CellWork, shard: SuiteRecord) -> None:
+    work.record.suites = [shard if old.folder == shard.folder else old for old in work.record.suites]

@@ -1,0 +1,35 @@
+"""The stages, in the order in which a component passes them."""
+
+from pipeline.stages.audit import Audit
+from pipeline.stages.base import Phase, Stage
+from pipeline.stages.compile import Compile
+from pipeline.stages.configure import Configure
+from pipeline.stages.evidence import GatherEvidence
+from pipeline.stages.fetch import Fetch
+from pipeline.stages.hipify import Hipify
+from pipeline.stages.patch import Patch
+from pipeline.stages.suite_sources import SuiteSources
+from pipeline.stages.test import Test
+
+STAGES: tuple[Stage, ...] = (
+    Fetch(),
+    Patch("patch", "before-hipify"),
+    Hipify(),
+    Patch("patch-hipified", "after-hipify"),
+    SuiteSources(),
+    Configure(),
+    Compile(),
+    Audit(),
+    GatherEvidence(),
+    Test(),
+)
+
+
+def stages_of(phase: Phase) -> list[Stage]:
+    return [stage for stage in STAGES if stage.phase == phase]
+
+
+def build_stages_with(prediction: Stage) -> list[Stage]:
+    """For preflight: the build stages, with `prediction` in the place of compiling and auditing."""
+    kept = [stage for stage in stages_of("build") if not isinstance(stage, Audit)]
+    return [prediction if isinstance(stage, Compile) else stage for stage in kept]
