@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -30,16 +31,21 @@ def prepare_cells(context: Context, works: Sequence[CellWork], stages: Sequence[
             _start_toolchains(context, works)
         tasks = [task for work in works for task in stage.tasks(work)]
         if stage.uses_toolchain:
-            context.each(partial(run_task, stages=[stage]), tasks, context.resources.cores)
-        else:
-            for task in tasks:
-                run_task(task, [stage])
+            context.each(partial(_prefetch, stage), tasks, context.resources.cores)
         for task in tasks:
+            run_task(task, [stage])
             if task.record.status == "failed" and not task.work.stopped:
                 task.work.stop(Reason(f"{task.name} failed at its stage '{stage.name}'", "earlier-failure"))
     side_by_side = context.resources.side_by_side([w.cell for w in works if not w.stopped and not w.for_baseline])
     for work in works:
         work.side_by_side = side_by_side
+
+
+def _prefetch(stage: Stage, task: Task) -> None:
+    """Does cached work side by side. The results are recorded afterwards in order, so the record never varies."""
+    with suppress(MachineError):  # it is raised again for each cell that asks
+        if not task.work.stopped and stage.applies(task) and stage.inputs(task) is not None:
+            cached(task, [stage], partial(run_stages, task, [stage]))
 
 
 def _start_toolchains(context: Context, works: Sequence[CellWork]) -> None:

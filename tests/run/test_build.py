@@ -40,7 +40,9 @@ def test_a_failed_cell_is_explained_and_stops_no_other(build, project):
     assert (finding["kind"], finding["symbols"], finding["cells"]) == ("link", ["peak"], ["linux-cpu-flavourlean"])
     assert "`WITH_PEAK` is OFF here and ON there" in " ".join(finding["explanation"])
     assert "peak" in (Path(record["folder"]) / finding["input"]).read_text().splitlines()[finding["line"] - 1]
-    assert record["cells"][1]["not_run"] == [{"what": "suite unit", "reason": "meter did not build", "required": True}]
+    assert record["cells"][1]["not_run"] == [
+        {"what": "suite unit", "reason": "meter did not build", "reason_code": "not-built", "required": True}
+    ]
 
 
 def test_the_command_in_a_finding_reproduces_it(build, project, cli, tmp_path):
@@ -146,7 +148,9 @@ def test_a_suite_that_needs_a_gpu_is_not_run(build, project, required, status):
     project.suite |= {"gate": {"gpus": 1}, "required": required}
     found, record = build()
     assert found == status
-    assert record["cells"][0]["not_run"] == [{"what": "suite unit", "reason": "needs gfx942", "required": required}]
+    assert record["cells"][0]["not_run"] == [
+        {"what": "suite unit", "reason": "needs gfx942", "reason_code": "gate", "required": required}
+    ]
 
 
 def test_a_cell_for_another_system_is_not_run_and_the_run_is_incomplete(build, project):
