@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 from xml.parsers import expat
 
 from pipeline.errors import BadInput
@@ -16,6 +18,10 @@ from pipeline.suites.sparse import PASS, SEPARATOR, SparseReport
 _NO_TEST = "(no test)"
 _CHUNK = 2**18
 _TEXT_LIMIT = 2**16
+_TAG_LIMIT = 2**24  # bytes of one tag or comment, after long values are shortened
+_VALUE_END = re.compile(rb'["<]|-->|]]>')
+_CHARACTER_END = re.compile(rb"[^&]{0,32}(?=&)|[^&]{32}[\x80-\xbf]*")
+_NEVER_STARTED = ("1970-01-01", "1969-12-31")  # gtest writes time zero, in the local time zone
 _STATES = {"failure": "fail", "error": "fail", "skipped": "skip"} | dict.fromkeys(
     ("rerun", "flakyFailure", "flakyError"), "flaky"
 )
@@ -40,7 +46,7 @@ def read_sparse(path: Path, *, detailed: bool = False) -> SparseReport:
     reader = _Reader(path, detailed)
     try:
         with path.open("rb") as file:
-            while chunk := file.read(_CHUNK):
+            for chunk in _chunks(file):
                 reader.feed(chunk)
         return reader.finish()
     except expat.ExpatError as error:
@@ -50,6 +56,21 @@ def read_sparse(path: Path, *, detailed: bool = False) -> SparseReport:
         raise BadInput(f"the report is not valid XML: {cause}", path, error.lineno) from error
     except (ValueError, LookupError) as error:
         raise BadInput(f"the report cannot be decoded: {error}", path, 1) from error
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    """Drops the end of a very long attribute value, since expat rescans an unfinished tag for every chunk."""
+    in_value = False
+    while chunk := file.read(_CHUNK):
+        if in_value and len(chunk) > _TEXT_LIMIT and not _VALUE_END.search(chunk):
+            yield kept[0] if (kept := _CHARACTER_END.match(chunk)) else b""
+            while (chunk := file.read(_CHUNK)) and not (end := _VALUE_END.search(chunk)):
+                pass
+            chunk = chunk[end.start() :] if chunk and end else b""
+        quote = chunk.rfind(b'"')
+        opens = in_value if quote < 0 else chunk[quote - 1 : quote] == b"="
+        in_value = opens and chunk.find(b"<", quote + 1) < 0
+        yield chunk
 
 
 @lru_cache(maxsize=4096)
@@ -86,21 +107,29 @@ class _Reader:
         self._suites: list[str | None] = []
         self._plain = not detailed
         self._last_byte = b""
+        self._parsed_bytes = 0
 
     def feed(self, chunk: bytes) -> None:
         self._plain = self._plain and not may_quote(chunk, self._last_byte)
         self._last_byte = chunk[-1:]
         if not self._plain:
-            self.parser.Parse(chunk, False)
+            self._parse(chunk)
             return
         rest, passes = cut_passes(chunk.decode("latin-1"))
         rest, skips = cut_skips(rest)
-        self.parser.Parse(rest.encode("latin-1"), False)
+        self._parse(rest.encode("latin-1"))
         for classname, name, file, message in zip(*skips, strict=True):
             self._report.add(_prefix(classname, file) + name, _shared("skip", message))
         for key, names in passes.items():
             group, _, inner = _prefix(*key).partition("::")
             self._passes[group].append(inner + names.replace(SEPARATOR, SEPARATOR + inner) if inner else names)
+
+    def _parse(self, data: bytes) -> None:
+        self.parser.Parse(data, False)
+        self._parsed_bytes += len(data)
+        # The index is a C long, which wraps on Windows. It is -1 while expat defers its work.
+        if (index := self.parser.CurrentByteIndex) >= 0 and (self._parsed_bytes - index) % 2**31 > _TAG_LIMIT:
+            raise self._refuse(f"a tag or comment is longer than the limit of {_TAG_LIMIT // 2**20} MiB")
 
     def finish(self) -> SparseReport:
         self.parser.Parse(b"", True)
@@ -191,7 +220,7 @@ class _Reader:
             return
         state = "fail" if own.state == "fail" else state
         self._own = own = (
-            Result(state, brief(reason), own.seconds, detail) if self._detailed else _shared(state, reason)
+            Result(state, brief(reason), own.seconds, detail) if self._detailed else _shared(state, reason[:2000])
         )
         self._report.tests[self._test] = worse(self._earlier, own) if self._earlier else own
 
@@ -209,6 +238,8 @@ def _by_status(attributes: dict[str, str]) -> Result:
         return Result("fail")
     if _SKIPPED.match(status) or attributes.get("result") == "skipped":
         return Result("skip", "disabled" if status == "disabled" or attributes.get("result") == "suppressed" else "")
+    if attributes.get("result") == "completed" and attributes.get("timestamp", "").startswith(_NEVER_STARTED):
+        return Result("skip", "it never started: gtest's global environment skipped or failed")
     return PASS
 
 

@@ -16,7 +16,6 @@ from pipeline.suites.results import Tests, add_results, worse
 from pipeline.suites.sparse import SparseReport, drop_unchanged
 
 _SNIFF_BYTES = 2**16
-_WORTH_A_PROCESS = 2**25  # bytes on each side
 _BENCHMARKS = re.compile(rb'"benchmarks"\s*:\s*\[')
 _UNIQUE_PART = re.compile(r"-(?:[0-9a-f]{16}|\d{14})(?=\.xml$)")  # PyTorch's is random, and unittest's is the time
 
@@ -33,21 +32,12 @@ def read_reports(path: Path) -> Results:
 
 
 def report_sides(before: Path, after: Path) -> tuple[Side, Side, int]:
-    """Both lack the tests that plainly passed on both, whose number comes third."""
-    if min(_size(before), _size(after)) < _WORTH_A_PROCESS:
-        old, new = _read(before), _read(after)
-    else:
-        from pipeline.suites.parallel import both
-
-        old, new = both(_read, before, after)
+    """Returns both sides without the tests that passed on both, and the number of those tests."""
+    old, new = _read(before), _read(after)
     unchanged = drop_unchanged([file.report for file in old], [file.report for file in new])
     was, now = _combined(old), _combined(new)
     lost = _lost_tests(old, new, was.tests, now.tests) if after.is_dir() and len(old) > 1 else {}
     return Side({None: was}), Side({None: now}, lost=lost), unchanged
-
-
-def _size(path: Path) -> int:
-    return sum(file.stat().st_size for file in (path.rglob("*.xml") if path.is_dir() else [path]) if file.is_file())
 
 
 def _read(path: Path) -> list[_File]:

@@ -45,10 +45,15 @@ def worse(first: Result, second: Result) -> Result:
 
 
 def retried(first: Result, second: Result) -> Result:
-    """For separate attempts, in either order."""
+    """For separate attempts whose order is unknown."""
     worst = worse(first, second)
     passed = first.state in PASSING or second.state in PASSING
     return replace(worst, state="flaky") if passed and worst.state == "fail" else worst
+
+
+def tried_again(earlier: Result, later: Result) -> Result:
+    """A failure is flaky only if a later attempt passes. One that first shows in a retry has not been tried again."""
+    return later if later.state == "fail" and earlier.state != "fail" else retried(earlier, later)
 
 
 def add_results(

@@ -16,7 +16,7 @@ from pipeline.record.suites import Result, Results, SuiteRecord, shard_path
 from pipeline.suites.environment import SuiteEnvironment
 from pipeline.suites.gates import visible_gpus
 from pipeline.suites.plugin.ids import Patterns
-from pipeline.suites.results import add_results, write_results
+from pipeline.suites.results import add_results, tried_again, write_results
 from pipeline.suites.runners.command import Command
 from pipeline.suites.runners.job import HARNESS, Attempt, Runner, Session, ShardJob
 from pipeline.suites.runners.native import Ctest, Gtest
@@ -121,8 +121,12 @@ def _run(session: Session, known_failures: Patterns) -> Attempt:
             failed = [test for test in failed if "::" in test or job.suite.runner in ("ctest", "command")]
             if not (failed := [t for t in failed if not known_failures.selecting(t)]) or not session.may_go_on:
                 break
-            again = _run_through(runner, session, failed)
-            add_results(found.tests, again.tests)
+            companions = [other for test in failed for other in found.retry_with.get(test, ())]
+            again = _run_through(runner, session, list(dict.fromkeys([*companions, *failed])))
+            if again.pending:  # a pass proves nothing while a test that shared the fixture has not run
+                again.tests = {test: result for test, result in again.tests.items() if test not in found.retry_with}
+            add_results(found.tests, again.tests, tried_again)
+            found.retry_with |= again.retry_with
             found.faults = again.faults | found.faults
             found.timings = again.timings | found.timings
     finally:
@@ -130,6 +134,7 @@ def _run(session: Session, known_failures: Patterns) -> Attempt:
     why = "the runner ended before it" if session.seconds_left else "the suite met its time limit"
     found.tests |= dict.fromkeys(found.pending, Result("not-run", why))
     if not session.seconds_left and (found.pending or found.failed or found.faults):
+        found.faults = {kind: text for kind, text in found.faults.items() if kind not in ("exit", "report", "empty")}
         found.faults["timeout"] = f"it met its time limit of {job.suite.timeout:g} s"
     return found
 
@@ -141,6 +146,7 @@ def _run_through(runner: Runner, session: Session, only: Sequence[str] | None) -
         rest = runner.attempt(session, whole.pending)
         whole.tests = rest.tests | whole.tests
         whole.faults |= rest.faults
+        whole.retry_with |= rest.retry_with
         whole.timings |= rest.timings
         left = [test for test in whole.pending if test not in whole.tests]
         if len(left) == len(whole.pending):

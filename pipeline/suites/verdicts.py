@@ -49,6 +49,8 @@ def _shortfall(record: SuiteRecord, found: Attempt) -> dict[str, str]:
         return {} if found.idle or found.faults else {"empty": "it collected no tests"}
     if unfinished := counts.get("not-run"):
         return {"unfinished": f"{counted(unfinished, 'test')} did not run"}
+    if "timeout" in found.faults:  # the counts are short because of it
+        return {}
     if not counts.keys() & {"pass", "flaky", "fail"}:
         commonest = next(iter(record.skip_reasons), "expected to fail") or "no reason given"
         return {"all-skipped": f"every test was skipped ({commonest})"}

@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from pipeline.suites import reports
-from tests.support.suites import CASES, shard, write_files, write_run
+from tests.support.suites import shard, write_files, write_run
 
 CHILDREN = {"pass": "", "fail": "<failure message='boom'/>", "skip": "<skipped message='no GPU'/>"}
 
@@ -121,15 +120,6 @@ def test_the_report_of_an_interrupted_pytest_keeps_its_results(compare, tmp_path
     subprocess.run(argv, cwd=write_files(tmp_path / "src", {"test_x.py": source}), env=env, capture_output=True)
     before = {"r.xml": "<testsuite><testcase classname='test_x' name='test_a'/></testsuite>"}
     assert compare(before, {}) == (1, {"pass->pass": 1, "absent->fail": 1})
-
-
-def test_a_second_process_gives_the_same_results_and_refusals(cli, tmp_path, monkeypatch):
-    write_files(tmp_path, {"cut.xml": "<testsuite>\n<testcase"})
-    commands = [("compare", CASES / "no-gpu", after, "--json") for after in (CASES / "one-gpu", tmp_path / "cut.xml")]
-    alone = [cli(*command).json for command in commands]
-    monkeypatch.setattr(reports, "_WORTH_A_PROCESS", 0)
-    assert [cli(*command).json for command in commands] == alone
-    assert (alone[0]["counts"]["skip->pass"], alone[1]["error"]["line"]) == (139, 2)
 
 
 def test_a_run_inside_a_folder_is_not_read_as_bare_reports(cli, tmp_path):

@@ -1,5 +1,6 @@
 """Suites that an exit status or a loose match would let pass."""
 
+import pytest
 from msgspec.structs import replace
 
 from pipeline.suites.verdicts import judge_shards
@@ -58,3 +59,58 @@ def test_text_that_is_not_unicode_loses_no_result(tmp_path):
         def test_b(): pytest.skip("\udc80")
     """
     assert run_tests(tmp_path, {"test_x.py": source}, {"retries": 0}).states == {"test_a": "fail", "test_b": "skip"}
+
+
+LEAK = """
+    import pathlib, pytest
+    @pytest.fixture(scope="{scope}")
+    def device():
+        held = []
+        yield held
+        first = not pathlib.Path("seen").exists()
+        pathlib.Path("seen").touch()
+        assert not ({fails}), "memory leaked"
+    def test_clean(device): pass
+    def test_leaks(device): device.append(1)
+    def test_other(): pass
+"""
+
+
+@pytest.mark.parametrize(
+    ("scope", "fails", "args", "state"),
+    [
+        ("module", "True", [], "fail"),
+        ("session", "held", [], "fail"),
+        ("module", "held", ["-p", "pytest_rerunfailures", "--reruns=1"], "fail"),
+        ("module", "first", [], "flaky"),
+    ],
+)
+def test_a_shared_teardown_is_flaky_only_if_it_passes_after_the_same_tests(tmp_path, scope, fails, args, state):
+    ran = run_tests(tmp_path, {"test_x.py": LEAK.format(scope=scope, fails=fails)}, {"args": args})
+    assert ran.states == {"test_clean": "pass", "test_leaks": "pass", "test_other": state}
+    assert "memory leaked" in ran.tests["test_x::test_other"].reason
+
+
+def junit(**tests):
+    cases = (f"<testcase classname='m' name='{name}'>{child}</testcase>" for name, child in tests.items())
+    return f"<testsuite>{''.join(cases)}</testsuite>"
+
+
+def test_a_failure_in_one_of_a_commands_report_folders(tmp_path):
+    files = {"in/fp16/r.xml": junit(t="<failure/>"), "in/fp32/r.xml": junit(t="")}
+    ran = run_tests(tmp_path, files, {"runner": "command", "command": ["cp", "-r", "in", "${reports}"]})
+    assert ran.record.reason == "1 test failed: m::t"
+
+
+def test_a_failure_that_first_shows_in_the_last_retry_is_not_flaky(tmp_path):
+    files = {"1.xml": junit(a="<failure/>", b=""), "2.xml": junit(a="", b="<failure/>")}
+    suite = {"runner": "command", "command": ["sh", "-c", "mv 1.xml ${reports} || mv 2.xml ${reports}"]}
+    assert run_tests(tmp_path, files, suite).states == {"a": "flaky", "b": "fail"}
+
+
+@pytest.mark.parametrize("script", ["sleep 600", "cp r.xml ${reports}; sleep 600"])
+def test_a_command_that_meets_its_time_limit_has_one_fault(tmp_path, script):
+    suite = {"runner": "command", "command": ["sh", "-c", script], "timeout": "1s", "expect": 2}
+    assert run_tests(tmp_path, {"r.xml": junit(t="")}, suite).record.faults == {
+        "timeout": "it met its time limit of 1 s"
+    }

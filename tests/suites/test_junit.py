@@ -240,3 +240,19 @@ def test_a_report_as_windows_saves_it(tmp_path, encoding, detailed):
     cases = '<testcase classname="m"\n  name="a" />\n\n<testcase classname="m" name="b">\n <skipped/> \n</testcase>'
     (tmp_path / "saved.xml").write_text(f"<testsuite>\n{cases}\n</testsuite>\n\n", encoding, newline="\r\n")
     assert states(tmp_path / "saved.xml", detailed=detailed) == {"m::a": "pass", "m::b": "skip"}
+
+
+@pytest.mark.parametrize("detailed", [False, True])
+@pytest.mark.parametrize("piece", ["x", "é€", "a &lt; b&#10;", "it's &amp; ü"])
+def test_a_message_past_the_limit_on_tags_is_shortened(tmp_path, piece, detailed):
+    message = piece * (20 * 2**20 // len(piece.encode()))
+    long = f'<testcase classname="m" name="a"><failure message="start {message}"/></testcase>'
+    (tmp_path / "r.xml").write_text(suite([long, PLAIN]), encoding="utf-8")
+    tests = read_junit(tmp_path / "r.xml", detailed=detailed)
+    assert (tests["m::a"].state, tests["m::a"].reason[:6], tests["m::t"].state) == ("fail", "start ", "pass")
+
+
+def test_any_other_endless_tag_meets_a_stated_limit(tmp_path):
+    (tmp_path / "r.xml").write_text(f"<testsuite>\n<!--{'x' * 40 * 2**20}--></testsuite>")
+    with pytest.raises(BadInput, match="limit of 16 MiB"):
+        read_junit(tmp_path / "r.xml")

@@ -11,6 +11,8 @@ from tests.support.suites import run_tests, write_files
 GTEST = r"""
     #include <gtest/gtest.h>
     #include <unistd.h>
+    struct Device : testing::Environment { void SetUp() override { if (getenv("NO_GPU")) GTEST_SKIP(); } };
+    auto* device = testing::AddGlobalTestEnvironment(new Device);
     TEST(Math, Adds) {}
     TEST(Math, Wrong) { EXPECT_EQ(1, 2); }
     TEST(Math, Skips) { GTEST_SKIP() << "no GPU"; }
@@ -87,6 +89,12 @@ def test_gtests_own_report(gtest, tmp_path):
     assert states(tests) == GENTLE
     assert tests["Math::Skips"].reason == "no GPU"
     assert tests["Math::Wrong"].reason.startswith("Expected equality")
+
+
+@pytest.mark.parametrize("zone", ["UTC", "EST5"])
+def test_gtests_whose_environment_skipped_did_not_pass(gtest, tmp_path, zone):
+    ran = run_tests(tmp_path, {}, {"runner": "gtest", "command": [gtest], "env": {"NO_GPU": "1", "TZ": zone}})
+    assert (ran.record.counts, list(ran.record.faults)) == ({"skip": 9}, ["all-skipped"])
 
 
 def test_gtest_survives_a_crash_and_a_hang(gtest, tmp_path):

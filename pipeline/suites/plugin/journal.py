@@ -35,6 +35,9 @@ class Journal:
         # Never closed, so that it can take the stack of a process that hangs as it exits.
         self._stacks = os.open(stem.with_suffix(".stack"), os.O_WRONLY | os.O_CREAT)
         self._reports: list[Any] = []
+        self._started: list[str] = []
+        self._first_user: dict[object, int] = {}  # by wide-scoped fixture, an index into `_started`
+        self._torn_down: list[int] = []  # the same, for the fixtures that the current phase has torn down
 
     def _write(self, event: str, **facts: object) -> None:
         self._file.write(json.dumps({"event": event, **facts}).encode() + b"\n")
@@ -95,6 +98,7 @@ class Journal:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Iterator[None]:
         test, began, self._reports = from_node_id(item.nodeid), time.monotonic(), []
         self._write("start", test=test)
+        self._started.append(test)
         plan = os.environ.pop(PLAN_VARIABLE, "")  # a pytest that the test starts is no part of the suite
         outcome: Any = yield
         os.environ[PLAN_VARIABLE] = plan
@@ -102,7 +106,26 @@ class Journal:
         verdict = _verdict(self._reports)
         if outcome.excinfo and not any(report.failed for report in self._reports):
             verdict = {"state": "fail", "reason": f"it stopped pytest: {outcome.excinfo[1]!r}"}
+        if firsts := [report.first_user for report in self._reports if hasattr(report, "first_user")]:
+            verdict = verdict | {"state": "fail", "retry_with": self._started[min(firsts) : -1]}
         self._write("end", test=test, seconds=round(time.monotonic() - began, 3), **verdict)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> None:
+        if fixturedef.scope != "function":
+            self._first_user[fixturedef] = len(self._started) - 1
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        if fixturedef in self._first_user:
+            self._torn_down.append(self._first_user.pop(fixturedef))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Iterator[None]:
+        """pytest blames a shared fixture's teardown on whichever test ran last, which may not even use it."""
+        outcome: Any = yield
+        firsts, self._torn_down = self._torn_down, []
+        if firsts and min(firsts) < len(self._started) - 1 and (report := outcome.get_result()).failed:
+            report.first_user = min(firsts)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
@@ -123,7 +146,7 @@ class Journal:
             self._limit()
 
 
-def _verdict(reports: list[Any]) -> dict[str, str]:
+def _verdict(reports: list[Any]) -> dict[str, Any]:
     """A failed subtest fails its test. A skipped one skips it only if no other passed."""
     if failed := [report for report in reports if report.failed]:
         return {"state": "fail", **_failure(failed[0])}

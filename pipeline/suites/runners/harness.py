@@ -9,7 +9,7 @@ from typing import Any
 
 from pipeline.record.suites import Result
 from pipeline.suites import plugin
-from pipeline.suites.results import Tests, add_results, brief, tail
+from pipeline.suites.results import Tests, add_results, brief, retried, tail, worse
 from pipeline.suites.runners.job import HARNESS, ShardJob
 
 PLUGIN = "rocm_pipeline_plugin.journal"
@@ -53,6 +53,7 @@ class Journals:
     tests: Tests = field(default_factory=dict)
     chosen: dict[str, None] = field(default_factory=dict)
     others: list[str] = field(default_factory=list)
+    retry_with: dict[str, list[str]] = field(default_factory=dict)  # by failed test, those that shared its fixture
     partition: str | None = None
     crashed_files: list[str] = field(default_factory=list)
     interrupted: bool = False  # a test or an import ended its process
@@ -88,7 +89,11 @@ def _apply(journals: Journals, event: Mapping[str, Any]) -> None:
         result = Result(
             event["state"], brief(event.get("reason", "")), event.get("seconds", 0), tail(event.get("detail", ""))
         )
-        add_results(journals.tests, {event["test"]: result})
+        test = event["test"]
+        if companions := event.get("retry_with"):
+            journals.retry_with[test] = companions
+        # run_test.py retries a test alone, which does not repeat the failure of a fixture that it shared.
+        add_results(journals.tests, {test: result}, worse if test in journals.retry_with else retried)
     elif event["event"] == "collected":
         journals.chosen |= dict.fromkeys(event["tests"])
         journals.others += event["others"]

@@ -18,7 +18,7 @@ from pipeline.record.suites import Results, Timing
 from pipeline.suites.benchmarks import read_benchmarks
 from pipeline.suites.gates import visible_gpus
 from pipeline.suites.junit import read_junit
-from pipeline.suites.results import Tests, add_results
+from pipeline.suites.results import Tests, add_results, worse
 
 HARNESS = ".harness"  # in the folder `reports`: the plugin's files and `${scratch}`, which are not kept
 MAX_STEPS = 200  # where every test crashes, as on a lost GPU, more processes would show nothing new
@@ -99,6 +99,7 @@ class Attempt:
     faults: dict[str, str] = field(default_factory=dict)
     timings: dict[str, Timing] = field(default_factory=dict)
     partition: str | None = None
+    retry_with: dict[str, list[str]] = field(default_factory=dict)  # by failed test, those that shared its fixture
     idle: bool = False  # the suite has tests, and none fell to this shard
 
     @property
@@ -125,7 +126,6 @@ class Session:
         return self.seconds_left > 0 and len(self.commands) < MAX_STEPS
 
     def run(self, step: Step, *, within: float | None = None) -> Outcome:
-
         log = self.job.log
         self._output_from = log.stat().st_size if log.exists() else 0
         values = placeholders(self._executor, step)
@@ -144,33 +144,36 @@ class Session:
             for path in self._matches(glob):
                 path.unlink()
 
-    def keep(self, glob: str) -> list[Path]:
-        """Moves the files into the shard's folder, out of the next step's way."""
-        kept = []
+    def keep(self, glob: str) -> dict[Path, Path]:
+        """Moves the files into the shard's folder, out of the next step's way. Returns their new paths by the old."""
+        kept = {}
         for path in self._matches(glob):
             target = self.job.folder / f"step-{len(self.commands)}" / path.name
             target.parent.mkdir(exist_ok=True)
             while target.exists():
                 target = target.with_stem(f"{path.stem}-{len(list(target.parent.iterdir()))}")
-            kept.append(Path(shutil.move(path, target)))
+            kept[path] = Path(shutil.move(path, target))
         return kept
 
     def read_reports(self, attempt: Attempt, junit: Sequence[str], *, optional: bool = False) -> Tests:
         """Also reads the suite's benchmarks. A report that is missing or broken becomes a fault of `attempt`."""
-        tests: Tests = {}
+        by_folder: dict[Path, Tests] = {}  # retries lie side by side; another folder is another configuration
         benchmarked: Tests = {}
         for glob in [*junit, *self.job.suite.benchmarks]:
             if not (paths := self.keep(glob)) and not (optional and glob in junit):
                 attempt.faults["report"] = f"it left no report at {glob}"
-            for path in paths:
+            for origin, path in paths.items():
                 try:
                     found = Results(tests=read_junit(path)) if glob in junit else read_benchmarks(path)
                 except BadInput as error:
                     problem = error.problems[0]
                     attempt.faults["report"] = f"{path.name}:{problem.line or 1}: {problem.message}"
                     continue
-                add_results(tests if glob in junit else benchmarked, found.tests)
+                add_results(by_folder.setdefault(origin.parent, {}) if glob in junit else benchmarked, found.tests)
                 attempt.timings |= found.timings
+        tests: Tests = {}
+        for results in by_folder.values():
+            add_results(tests, results, worse)
         return tests if junit else benchmarked
 
     def _matches(self, glob: str) -> list[Path]:

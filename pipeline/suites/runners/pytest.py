@@ -32,6 +32,7 @@ class Pytest:
         journals = read_journals(job, "crashed" if outcome.exit_code == _TESTS_FAILED else ending(outcome))
         session.keep(_JUNIT)
         attempt = Attempt(journals.tests, journals.pending, journals.others, partition=journals.partition)
+        attempt.retry_with = journals.retry_with
         if journals.crashed_files and session.may_go_on:
             self._crashed_files += journals.crashed_files
             rest = self.attempt(session, only)
