@@ -26,6 +26,8 @@ def run(args: argparse.Namespace) -> Exit:
     rows = [("CELL", "TARGETS", "TOOLCHAIN", "COMPONENTS", "")]
     rows += [(c.id, ",".join(c.targets) or "-", c.toolchain_name, ",".join(c.components), c.label or "") for c in cells]
     _say_table(rows)
+    for name, torch in dict.fromkeys(pair for cell in cells for pair in _unresolved(cell).items()):
+        say(f"{name} is pinned by {torch}: unresolved until {torch}'s source is fetched")
     return Exit.PASSED
 
 
@@ -49,6 +51,10 @@ def _say_table(rows: Sequence[Sequence[str]]) -> None:
         say("  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip())
 
 
+def _unresolved(cell: Cell) -> dict[str, str]:
+    return {name: part.source.pinned_by for name, part in cell.components.items() if part.source.pinned_by}
+
+
 def _described(cell: Cell) -> dict[str, object]:
     return {
         "id": cell.id,
@@ -60,5 +66,6 @@ def _described(cell: Cell) -> dict[str, object]:
         "required": cell.required,
         "release": cell.release,
         "components": list(cell.components),
+        "unresolved": _unresolved(cell),
         "suites": list(cell.suites),
     }

@@ -159,6 +159,10 @@ class Override(Model):
     expect: Expect | None = None
 
 
+class RecordedPin(Override):
+    """What `pinned_by` resolved to in the run that `--from` names. It is no part of the matrix's inputs."""
+
+
 class Component(Model):
     recipe: RecipeName
     source: Source
@@ -180,6 +184,12 @@ class Component(Model):
     requirements: Words = Field([], description="Arguments for pip, wherever the wheel is built, checked or tested.")
     build_requirements: Words = Field([], description="Arguments for pip, only where it is built.")
     imports: Words = Field([], description="What the check imports; by default the wheel's top-level modules.")
+
+    @property
+    def pinned_by(self) -> set[str]:
+        """The components that pin this one, in any cell."""
+        sources = [self.source, *(override.source for override in self.overrides)]
+        return {source.pinned_by for source in sources if source and source.pinned_by}
 
     @model_validator(mode="after")
     def _check_wheel(self) -> Self:
@@ -212,6 +222,14 @@ class Matrix(Model):
     release: Release = Release()
     rules: list[LocalPath] = Field([], description="Files of further rules for reading logs.")
     trusted_owners: Words = ["ROCm", "pytorch"]
+
+    @model_validator(mode="after")
+    def _check_pinned_by(self) -> Self:
+        for name, component in self.components.items():
+            for torch in component.pinned_by & self.components.keys():
+                if self.components[torch].pinned_by:
+                    raise ValueError(f"{name} cannot be 'pinned_by' {torch}, which has no pin of its own")
+        return self
 
     def with_component(self, name: str, **changes: Any) -> Self:
         changed = self.components[name].model_copy(update=changes)

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 
 from pipeline.config.document import Placed
 from pipeline.config.schema import Model, context_of
-from pipeline.config.values import Allowance, LocalPath, Name, Selector, Sha256, Word, Words, folded
+from pipeline.config.values import Allowance, LocalPath, Name, Selector, Sha256, Word, Words, folded, names_one_of
 
 FULL_COMMIT = re.compile(r"[0-9a-fA-F]{40}")
 
@@ -38,11 +38,14 @@ Commit = Annotated[Word, AfterValidator(_full_commit)]
 
 
 class Source(Model):
-    """One of: `repository` and `commit`; `url` and `sha256`; `pypi`, `file` and `sha256`; `path`."""
+    """One of: `repository` and `commit`; `url` and `sha256`; `pypi`, `file` and `sha256`; `path`; `pinned_by`."""
 
     repository: Address | None = None
     commit: Commit | None = None
     branch: GitWord | None = Field(None, description="Only what `pins update` follows.")
+    pinned_by: Annotated[Name, names_one_of("components")] | None = Field(
+        None, description="The component whose related_commits or ci_commit_pins name this one's commit."
+    )
     url: Address | None = None
     pypi: Name | None = None
     file: Word | None = None
@@ -54,10 +57,17 @@ class Source(Model):
 
     @model_validator(mode="after")
     def _check_kind(self, info: ValidationInfo) -> Self:
+        if self.pinned_by:
+            for key in ("commit", "branch", "url", "pypi", "file", "sha256", "path"):
+                if getattr(self, key):
+                    raise ValueError(
+                        f"'{key}' cannot stand beside 'pinned_by', since {self.pinned_by} names the commit"
+                    )
+            return self
         needs = {"repository": ["commit"], "url": ["sha256"], "pypi": ["file", "sha256"], "path": []}
         kinds = [kind for kind in needs if getattr(self, kind)]
         if len(kinds) != 1:
-            raise ValueError("give exactly one of 'repository', 'url', 'pypi' and 'path'")
+            raise ValueError("give exactly one of 'repository', 'url', 'pypi' and 'path', or 'pinned_by'")
         missing = [key for key in needs[kinds[0]] if not getattr(self, key)]
         if missing and context_of(info).check_pins:
             raise ValueError(f"a '{kinds[0]}' source needs '{missing[0]}'")
@@ -68,6 +78,18 @@ class TriedSource(Source):
     """What `--source` puts in a pin's place."""
 
     ref: str | None = None
+    replaces: str | None = None  # the pinned repository, which has the commit that a wheel names
+
+
+class DependentSource(Source):
+    """A `pinned_by` source as a cell has it. Its `commit` is None until `sources.pinned_by` has read torch."""
+
+    component: str
+    torch: Source
+
+    @classmethod
+    def of(cls, source: Source, component: str, torch: Source) -> Self:
+        return cls.model_construct(**(dict(source) | {"component": component, "torch": torch}))
 
 
 class Promises(Model):
@@ -101,6 +123,10 @@ class Patch(Model):
         if self.file and not self.sha256 and context_of(info).check_pins:
             raise ValueError("a patch file needs its 'sha256'; 'rocm-pipeline patches refresh' writes it")
         return self
+
+
+class TriedPatch(Patch):
+    """What `--pick` or `--revert` adds to a queue."""
 
 
 class Queue(Model):

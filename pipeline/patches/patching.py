@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pipeline.config.pins import Patch, Source
+from pipeline.config.pins import Patch, Source, TriedPatch
 from pipeline.errors import PipelineError, Problem
 from pipeline.patches.applying import Conflict
 from pipeline.patches.diffs import checksum, verify_checksums
@@ -90,6 +90,7 @@ def _record(patch: Patch, outcome: Outcome) -> PatchRecord:
         upstream=patch.upstream,
         detail=outcome.there or "; ".join(map(str, outcome.conflicts)),
         files=outcome.files,
+        requested=isinstance(patch, TriedPatch),
     )
 
 

@@ -19,6 +19,7 @@ from pipeline.sources.addresses import Address
 from pipeline.sources.commits import Module, inlined
 from pipeline.sources.folders import head_of
 from pipeline.sources.history import Logged, history
+from pipeline.sources.pinned_by import resolved
 from pipeline.sources.remotes import is_local
 from pipeline.sources.retries import Notify, silent
 from pipeline.sources.trees import Trees, selector
@@ -47,10 +48,11 @@ class Target:
 
     def module(self, folder: str) -> Module | None:
         """The repository and commit of the source, or of its submodule in `folder`."""
-        if self.source.repository and self.record.commit:
+        repository = resolved(self.trees, self.source, self.notify).repository
+        if repository and self.record.commit:
             if not folder:
-                return Module(self.source.repository, self.record.commit)
-            arguments = (self.trees.objects, self.source.repository, self.record.commit, self.notify)
+                return Module(repository, self.record.commit)
+            arguments = (self.trees.objects, repository, self.record.commit, self.notify)
             return inlined(*arguments, submodules=self.source.submodules).modules.get(folder)
         if self.source.path and (head := head_of(self.source.path / folder)):
             return Module(str(self.source.path / folder), head)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.config.document import Table, Text
@@ -12,6 +12,9 @@ from pipeline.config.load import load_matrix, matrix_document
 from pipeline.config.matrix import Component, Matrix
 from pipeline.errors import BadInput
 from pipeline.plan.expand import plan_cells, select
+from pipeline.sources.pinned_by import resolved
+from pipeline.sources.retries import Notify
+from pipeline.sources.trees import Trees
 from pipeline.text import suggestion
 
 
@@ -23,13 +26,18 @@ class CellQueue:
     component: Component
     cells: list[str]
 
+    def resolved(self, trees: Trees, notify: Notify) -> "CellQueue":
+        """With the repository and commit that a `pinned_by` stands for."""
+        source = resolved(trees, self.component.source, notify)
+        return replace(self, component=self.component.model_copy(update={"source": source}))
+
 
 def queues(matrix: Matrix, cells: Sequence[str] = (), components: Sequence[str] = ()) -> list[CellQueue]:
     found: dict[tuple[str, ...], CellQueue] = {}
     for cell in select(plan_cells(matrix), cells, components):
         for name, component in cell.components.items():
             if not components or name in components:
-                key = (name, component.source.model_dump_json(), *(patch.name for patch in component.patches))
+                key = (name, repr(component.source), *(patch.name for patch in component.patches))
                 found.setdefault(key, CellQueue(name, component, [])).cells.append(cell.id)
     return list(found.values())
 

@@ -61,8 +61,8 @@ class _Column:
 def patch_status(
     trees: Trees, queues: Sequence[CellQueue], refs: Sequence[str], hipified: Path | None, notify: Notify
 ) -> Status:
-    queues = [queue for queue in queues if queue.component.patches]
     verify_checksums(patch for queue in queues for patch in queue.component.patches)
+    queues = [queue.resolved(trees, notify) for queue in queues if queue.component.patches]
     columns = [column for ref in dict.fromkeys(refs or [PIN]) for column in _columns(trees, queues, ref.strip())]
     with ThreadPoolExecutor(4) as pool:
         checked = list(pool.map(lambda c: trees.healing(lambda: _check(trees, c, hipified, notify)), columns))
@@ -109,7 +109,7 @@ def _source_at(trees: Trees, queue: CellQueue, ref: str) -> Source:
 
 def _check(trees: Trees, column: _Column, hipified: Path | None, notify: Notify) -> Status:
     component, source = column.queue.component, column.source
-    patches = component.patches if column.ref == PIN else patches_from(component)
+    patches = component.patches if column.ref == PIN else patches_from(component, component.source.repository)
     before = [patch for patch in patches if patch.stage == "before-hipify"]
     after = [patch for patch in patches if patch.stage == "after-hipify"]
     target, outcomes = _before_hipify(trees, source, component.only, before, notify)

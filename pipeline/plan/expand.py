@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from pipeline.config.gpus import resolve_gpu
 from pipeline.config.matrix import CellRule, Component, Matrix
+from pipeline.config.pins import DependentSource
 from pipeline.config.values import matches_any
 from pipeline.errors import BadInput
 from pipeline.executors.base import expand
@@ -183,7 +184,17 @@ def _components(matrix: Matrix, cell: Cell, rule: CellRule) -> dict[str, Compone
         for override in component.overrides:
             if cell.matches(override.when):
                 resolved[name] = _overlaid(resolved[name], override)
+        resolved[name] = _with_torch_source(matrix, cell, name, resolved[name])
     return resolved
+
+
+def _with_torch_source(matrix: Matrix, cell: Cell, name: str, component: Component) -> Component:
+    """A `pinned_by` source carries the source that pins it, because a selection may leave that component out."""
+    if not component.source.pinned_by:
+        return component
+    torch = matrix.components[component.source.pinned_by]
+    sources = [torch.source, *(one.source for one in torch.overrides if one.source and cell.matches(one.when))]
+    return component.model_copy(update={"source": DependentSource.of(component.source, name, sources[-1])})
 
 
 def _filled(value: Value, variables: Mapping[str, str]) -> Value:

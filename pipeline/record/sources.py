@@ -14,6 +14,7 @@ class SourceRecord(Struct, kw_only=True):
     sha256: str | None = None
     uncommitted: bool = False  # a folder that differs from its commit
     overridden: bool = False  # by `--source`, and so not the matrix's pin
+    pinned_by: str | None = None  # the component that named this commit
 
 
 class PatchRecord(Struct, kw_only=True):
@@ -26,3 +27,4 @@ class PatchRecord(Struct, kw_only=True):
     upstream: str | None = None
     detail: str = ""  # how it is known to be there already, or the file and hunk that conflict
     files: list[str] = []
+    requested: bool = False  # by `--pick` or `--revert`, and so not part of the queue

@@ -10,7 +10,7 @@ from pipeline.errors import BadInput
 from pipeline.redaction import without_credentials
 from pipeline.sources import git
 from pipeline.sources.objects import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Objects
-from pipeline.sources.remotes import fetch_commit, has_commit, is_local, located
+from pipeline.sources.remotes import ensure_commit, is_local, located
 from pipeline.sources.retries import Notify
 
 PARALLEL_FETCHES = 8
@@ -31,8 +31,7 @@ def inlined(objects: Objects, repository: str, commit: str, notify: Notify, *, s
     key = ("commit", without_credentials(repository), commit, submodules)
 
     def make() -> Inlined:
-        if not has_commit(objects, commit):
-            fetch_commit(objects, repository, commit, notify)
+        ensure_commit(objects, repository, commit, notify)
         return _inline(objects, repository, commit, notify, submodules)
 
     return objects.once(key, Inlined, make, lambda known: objects.has(known.tree))

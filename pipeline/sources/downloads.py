@@ -3,7 +3,7 @@
 import html
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from pipeline.errors import BadInput, MachineError, PipelineError
 from pipeline.paths import cache_root
 from pipeline.redaction import without_credentials
 from pipeline.sources.retries import CONTACT_SECONDS, Notify, Transient, Unreachable, retried, silent
+from pipeline.sources.trees import Trees
 from pipeline.store.digests import digest, file_digest
 from pipeline.store.entries import Store
 
@@ -54,6 +55,18 @@ def download(source: Source, *, store: Store | None = None, notify: Notify = sil
             _obtain(location, slot.draft() / name, source.sha256, notify, store.while_waiting)
             folder = slot.publish()
         return folder / name
+
+
+def archive_tree(trees: Trees, source: Source, only: Sequence[str], notify: Notify) -> tuple[str | None, str]:
+    """The file's SHA-256, and the tree that it unpacks to."""
+
+    def make() -> str:
+        from pipeline.sources.archives import read_archive
+
+        return read_archive(trees.objects, download(source, store=trees.store, notify=notify), only)
+
+    sha256 = file_digest(download(source)) if source.path else source.sha256
+    return sha256, trees.objects.once(("archive", sha256, list(only)), str, make, trees.has)
 
 
 def check_downloadable(source: Source, store: Store) -> str:

@@ -10,20 +10,21 @@ from pipeline.errors import BadInput
 from pipeline.record.sources import SourceRecord
 from pipeline.redaction import without_credentials
 from pipeline.sources.commits import inlined
-from pipeline.sources.downloads import download, file_name
+from pipeline.sources.downloads import archive_tree, download, file_name
 from pipeline.sources.folders import read_folder
 from pipeline.sources.history import expand_commit
 from pipeline.sources.objects import EMPTY_TREE
+from pipeline.sources.pinned_by import resolved
 from pipeline.sources.remotes import UnknownCommit, checked, remote_refs
 from pipeline.sources.retries import Notify, silent
 from pipeline.sources.trees import Trees
-from pipeline.store.digests import file_digest
 from pipeline.text import suggestion
 
 __all__ = ["download", "fetch", "resolve_ref"]
 
 
 def fetch(trees: Trees, source: Source, *, only: Sequence[str] = (), notify: Notify = silent) -> SourceRecord:
+    source = resolved(trees, source, notify)
     record = trees.healing(lambda: _fetch(trees, source, only, notify))
     if only and record.tree == EMPTY_TREE:
         raise BadInput(f"no file of {record.location} matches 'only': {', '.join(only)}")
@@ -36,21 +37,15 @@ def fetch(trees: Trees, source: Source, *, only: Sequence[str] = (), notify: Not
 def _fetch(trees: Trees, source: Source, only: Sequence[str], notify: Notify) -> SourceRecord:
     if source.repository:
         whole = inlined(trees.objects, source.repository, source.commit or "", notify, submodules=source.submodules)
-        location = without_credentials(source.repository)
-        return SourceRecord(kind="git", location=location, commit=source.commit, tree=trees.subset(whole.tree, only))
+        location, tree = without_credentials(source.repository), trees.subset(whole.tree, only)
+        return SourceRecord(kind="git", location=location, commit=source.commit, tree=tree, pinned_by=source.pinned_by)
     if source.path and source.path.is_dir():
         return read_folder(trees, source.path, only, submodules=source.submodules)
     return _fetch_archive(trees, source, only, notify)
 
 
 def _fetch_archive(trees: Trees, source: Source, only: Sequence[str], notify: Notify) -> SourceRecord:
-    def make() -> str:
-        from pipeline.sources.archives import read_archive
-
-        return read_archive(trees.objects, download(source, store=trees.store, notify=notify), only)
-
-    sha256 = file_digest(download(source)) if source.path else source.sha256
-    tree = trees.objects.once(("archive", sha256, list(only)), str, make, trees.has)
+    sha256, tree = archive_tree(trees, source, only, notify)
     location = str(source.path or without_credentials(source.url or "").partition("?")[0] or file_name(source))
     return SourceRecord(kind="archive", location=location, sha256=sha256, tree=tree)
 

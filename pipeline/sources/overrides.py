@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pipeline.config.matrix import Component, Matrix
-from pipeline.config.pins import FULL_COMMIT, Patch, Source, TriedSource
+from pipeline.config.matrix import Component, Matrix, RecordedPin
+from pipeline.config.pins import FULL_COMMIT, DependentSource, Patch, Source, TriedPatch, TriedSource
 from pipeline.errors import BadInput
 from pipeline.redaction import without_credentials
 from pipeline.sources.fetch import resolve_ref
+from pipeline.sources.pinned_by import NotPinned, resolved
 from pipeline.sources.remotes import UnknownCommit, checked, is_local, located
 from pipeline.sources.trees import Trees
 from pipeline.text import suggestion
@@ -34,18 +36,34 @@ def tried(
         name, value = _split(matrix, "--source", option, "PATH|URL[#REF]")
         if given.setdefault(name, value) != value:
             raise BadInput(f"--source names '{name}' twice")
-        matrix = matrix.with_component(name, **_replaced(matrix.components[name], named_source(trees, value)))
+    for name, value in given.items():
+        queue = matrix.components[name].patches
+        home = _pinned_repository(trees, pinned, name) if any(not patch.file for patch in queue) else None
+        matrix = _with_source(matrix, name, named_source(trees, value), home)
     changes = [("pick", option) for option in picks] + [("revert", option) for option in reverts]
     for kind, option in changes:
         name, value = _split(matrix, f"--{kind}", option, "PR|COMMIT" if kind == "pick" else "COMMIT")
         component = matrix.components[name]
-        homes = dict.fromkeys(filter(None, map(repository_of, (component.source, pinned.components[name].source))))
+        home = _pinned_repository(trees, pinned if name in given else matrix, name)
+        homes = dict.fromkeys(filter(None, (repository_of(component.source), home)))
         patch = named_change(trees, list(homes), value, revert=kind == "revert")
-        if not patch.repository and name in given:
-            patch = patch.model_copy(update={"repository": pinned.components[name].source.repository})
+        if not patch.repository and name in given and not pinned.components[name].source.path:
+            patch = patch.model_copy(update={"repository": home})
         if all(patch.name != other.name for other in component.patches):
-            matrix = matrix.with_component(name, patches=[*component.patches, patch])
+            requested = TriedPatch.model_construct(**dict(patch))
+            matrix = matrix.with_component(name, patches=[*component.patches, requested])
     return matrix
+
+
+def _pinned_repository(trees: Trees | None, matrix: Matrix, name: str) -> str | None:
+    source = matrix.components[name].source
+    if not source.pinned_by or source.repository:
+        return repository_of(source)
+    if not trees:
+        return f"<named by {source.pinned_by}>"
+    with suppress(NotPinned):  # `--source` is the way to build what torch does not name
+        return resolved(trees, DependentSource.of(source, name, matrix.components[source.pinned_by].source)).repository
+    return None
 
 
 def _split(matrix: Matrix, flag: str, option: str, shape: str) -> tuple[str, str]:
@@ -68,18 +86,24 @@ def _without(matrix: Matrix, names: Sequence[str]) -> Matrix:
     return matrix
 
 
-def _replaced(component: Component, source: Source) -> dict[str, Any]:
-    return {
-        "source": source.model_copy(update={"submodules": component.source.submodules}),
-        "overrides": [override.model_copy(update={"source": None}) for override in component.overrides],
-        "patches": patches_from(component),
-    }
+def _with_source(matrix: Matrix, name: str, source: TriedSource, home: str | None) -> Matrix:
+    for dependent, other in matrix.components.items():  # what a run recorded for the old source no longer holds
+        kept = [one for one in other.overrides if not (isinstance(one, RecordedPin) and name in other.pinned_by)]
+        matrix = matrix.with_component(dependent, overrides=kept)
+    component = matrix.components[name]
+    pins_others = any(name in other.pinned_by for other in matrix.components.values())
+    replaces = component.source.repository if pins_others else None
+    return matrix.with_component(
+        name,
+        source=source.model_copy(update={"submodules": component.source.submodules, "replaces": replaces}),
+        overrides=[override.model_copy(update={"source": None}) for override in component.overrides],
+        patches=patches_from(component, home if component.source.pinned_by else component.source.repository),
+    )
 
 
-def patches_from(component: Component) -> list[Patch]:
+def patches_from(component: Component, home: str | None) -> list[Patch]:
     """For use on another source: the queue's commits and pull requests still belong to the pinned repository."""
-    home = {"repository": component.source.repository}
-    return [p if p.repository or p.submodule else p.model_copy(update=home) for p in component.patches]
+    return [p if p.repository or p.submodule else p.model_copy(update={"repository": home}) for p in component.patches]
 
 
 def named_source(trees: Trees | None, value: str, flag: str = "--source") -> TriedSource:

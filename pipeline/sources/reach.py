@@ -2,13 +2,15 @@
 
 from pipeline.config.pins import Source
 from pipeline.sources.downloads import check_downloadable
+from pipeline.sources.pinned_by import resolved
 from pipeline.sources.remotes import remote_refs
 from pipeline.sources.retries import silent
 from pipeline.sources.trees import Trees
 
 
 def check_reachable(trees: Trees, source: Source) -> str:
-    """How it would be had. Raises a Refusal that says why it cannot be."""
+    """Where it would come from. Raises the error that a fetch would meet. For `pinned_by`, it does read torch."""
+    source = resolved(trees, source)
     if source.path:
         return "on this machine"
     if not source.repository:

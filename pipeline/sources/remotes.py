@@ -14,6 +14,7 @@ from pipeline.sources import git
 from pipeline.sources.addresses import Address
 from pipeline.sources.objects import Objects
 from pipeline.sources.retries import CONTACT_SECONDS, STALL_SECONDS, Notify, Transient, Unreachable, retried
+from pipeline.store.digests import digest
 
 # A fetch is always kept as one pack, which appears whole or not at all.
 _SETTINGS = ("protocol.version=2", "protocol.ext.allow=never", "fetch.unpackLimit=1", "fetch.writeCommitGraph=false")
@@ -124,6 +125,13 @@ def has_commit(objects: Objects, commit: str) -> bool:
     return objects.has(f"{commit}^{{commit}}")
 
 
+def ensure_commit(objects: Objects, repository: str, commit: str, notify: Notify) -> None:
+    """Fetches the commit unless the cache has it. Of several threads that want it, one downloads it."""
+    with objects.store.lock(f"commit-{digest(commit)[:24]}"):
+        if not has_commit(objects, commit):
+            fetch_commit(objects, repository, commit, notify)
+
+
 def fetch_commit(objects: Objects, repository: str, commit: str, notify: Notify, *, depth: int = 1) -> None:
     """Brings the commit's tree into the cache, and with a `depth` of 2 its parent's."""
     repository = located(repository)
@@ -143,14 +151,15 @@ def fetch_commit(objects: Objects, repository: str, commit: str, notify: Notify,
             env = {"GIT_OBJECT_DIRECTORY": str(objects.repository / "objects")}
             run_remote_git(objects, [*FETCH, *what], repository, git_dir, env)
 
+    unknown = UnknownCommit(f"{shown} has no commit {commit}; it may be in another fork, or never pushed")
     try:
         retried(lambda: attempt(f"--depth={depth}", "--", repository, commit, base=base), notify)
     except _OldServer:
         retried(lambda: _fetch_everything(objects, repository), notify)
-    except UnknownCommit:
-        pass
+    except UnknownCommit as error:
+        raise unknown from error
     if not has_commit(objects, commit):
-        raise UnknownCommit(f"{shown} has no commit {commit}; it may be in another fork, or never pushed")
+        raise unknown
     objects.remember(key, commit)
 
 

@@ -1,0 +1,97 @@
+"""Resolves `pinned_by`: the repository and commit of a source are those that torch's source names."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from pipeline.config.matrix import wheel_project
+from pipeline.config.pins import FULL_COMMIT, DependentSource, Source, TriedSource
+from pipeline.errors import BadInput
+from pipeline.redaction import without_credentials
+from pipeline.sources import git
+from pipeline.sources.addresses import Address
+from pipeline.sources.downloads import archive_tree, download, file_name
+from pipeline.sources.remotes import UnknownCommit, ensure_commit, fetch_commit, is_local
+from pipeline.sources.retries import Notify, silent
+from pipeline.sources.torch_pins import PIN_FOLDERS, RELATED_COMMITS, ReadFile, named_pins
+from pipeline.sources.trees import Trees
+
+FileAt = Callable[[str, str, str], str | None]  # by repository, commit and path
+
+
+class NotPinned(BadInput):
+    """Torch's source was read, and it names no usable pin."""
+
+
+def resolved(trees: Trees, source: Source, notify: Notify = silent, file_at: FileAt | None = None) -> Source:
+    """`source` with its repository and commit. Torch's files come from git, unless `file_at` has a cheaper way."""
+    if not source.pinned_by or source.commit:
+        return source
+    if not isinstance(source, DependentSource):
+        raise BadInput("only the source of a component can have 'pinned_by'")
+    torch = _commit_of_wheel(trees, source, notify) if wheel_project(source.torch) else source.torch
+    pins = named_pins(_reader(trees, torch, notify, file_at), source.component, source.repository)
+    at = f" at {torch.commit[:12]}" if torch.commit else ""
+    subject = f"{source.component} is pinned by {source.pinned_by}, but {source.pinned_by}{at}"
+    if not pins:
+        raise NotPinned(f"{subject} does not name it in {RELATED_COMMITS} or ci_commit_pins; give it a pin of its own")
+    commit, origin, file = pins[0]
+    if len({(pin.commit, Address.of(pin.repository or "")) for pin in pins}) > 1:
+        raise NotPinned(f"{subject} has rows for it in {file} that disagree")
+    if not FULL_COMMIT.fullmatch(commit):
+        raise NotPinned(f"{subject} names '{commit}' in {file}, which is not a full commit id")
+    if not (origin or source.repository):
+        raise NotPinned(f"{subject} names only a commit in {file}; add 'repository' beside 'pinned_by'")
+    repository = source.repository
+    if origin and not (repository and _serves(trees, repository, origin, commit, notify)):
+        if is_local(origin) and torch.repository and not is_local(torch.repository):
+            raise NotPinned(f"{subject} names a folder of this machine for it: {origin}")
+        repository = origin
+    return source.model_copy(update={"repository": repository, "commit": commit})
+
+
+def _serves(trees: Trees, repository: str, origin: str, commit: str, notify: Notify) -> bool:
+    """The matrix's repository may be a mirror of the one that torch names, or an upstream that lacks the commit."""
+
+    def ask() -> bool:
+        with suppress(UnknownCommit):
+            fetch_commit(trees.objects, repository, commit, notify)
+            return True
+        return False
+
+    key = ("serves", without_credentials(repository), commit)
+    return Address.of(repository) == Address.of(origin) or trees.objects.once(key, bool, ask, lambda _: True)
+
+
+def _commit_of_wheel(trees: Trees, source: DependentSource, notify: Notify) -> Source:
+    """A wheel holds no pins, but it names its commit."""
+    from pipeline.sources.wheel_origin import wheel_origin
+
+    wheel = source.torch
+    if not (isinstance(wheel, TriedSource) and wheel.replaces):
+        raise NotPinned(
+            f"{source.component} is pinned by {source.pinned_by}, which is a wheel of no known repository; "
+            "give it a pin of its own"
+        )
+    origin = wheel_origin(download(wheel, store=trees.store, notify=notify), str(wheel.path or file_name(wheel)))
+    return Source(repository=wheel.replaces, commit=origin.commit)
+
+
+def _reader(trees: Trees, torch: Source, notify: Notify, file_at: FileAt | None) -> ReadFile:
+    """It reads torch as pinned: without its patches, and whatever its `only` leaves out."""
+    if torch.repository:
+        return partial(file_at or partial(file_in_commit, trees, notify), torch.repository, torch.commit or "")
+    if torch.path and (folder := torch.path).is_dir():
+        return lambda path: git.text((folder / path).read_bytes()) if (folder / path).is_file() else None
+    _, tree = archive_tree(trees, torch, [f"/{name}" for name in (RELATED_COMMITS, *PIN_FOLDERS)], notify)
+    return lambda path: git.text(trees.read(tree, path) or b"")
+
+
+def file_in_commit(trees: Trees, notify: Notify, repository: str, commit: str, path: str) -> str:
+    """The text is empty for a file that is not there. A commit never changes, so the answer is kept."""
+
+    def read() -> str:
+        ensure_commit(trees.objects, repository, commit, notify)
+        return git.text(trees.read(commit, path) or b"")
+
+    return trees.objects.once(("file", commit, path), str, read, lambda _: True)
