@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pipeline.pins.diff import Difference
     from pipeline.pins.move import Moves
 
-_ANY_PINS = "a matrix, related_commits, a PyTorch checkout, ci_commit_pins, a TheRock manifest or a run"
+_ANY_PINS = "a matrix, related_commits, a PyTorch checkout, ci_commit_pins, a TheRock manifest, a torch wheel or a run"
 _VERDICTS = {Exit.PASSED: "passed", Exit.FAILED: "failed", Exit.INCOMPLETE: "incomplete"}
 
 
@@ -49,7 +49,8 @@ def _check(args: argparse.Namespace) -> Exit:
     from pipeline.pins.hosts import Hosts
     from pipeline.pins.read import read_pins
 
-    found, hosts = read_pins(args.file), None if args.offline else Hosts(progress)
+    hosts = None if args.offline else Hosts(progress)
+    found = read_pins(args.file, hosts)
     result = check_pins(found.pins, found.trusted_owners + args.trust, hosts, datetime.now(UTC).date())
     status = Exit.FAILED if result.findings else Exit.INCOMPLETE if result.not_checked and hosts else Exit.PASSED
     if args.json:
@@ -71,13 +72,16 @@ def _move(args: argparse.Namespace) -> Exit:
     from pipeline.pins import move
     from pipeline.pins.hosts import Hosts
     from pipeline.pins.read import matrix_pins, read_pins
+    from pipeline.pins.wheel import is_wheel
 
     found = matrix_pins(find_matrix(args.matrix))
-    pins = move.chosen(found, args.cell, args.component)
+    pins, hosts = move.chosen(found, args.cell, args.component), Hosts(progress)
     if args.action == "update":
-        moves = move.plan_update(found, pins, Hosts(progress))
+        moves = move.plan_update(found, pins, hosts)
+    elif args.action == "import" and is_wheel(args.file):
+        moves = move.plan_wheel_import(found, pins, read_pins(args.file).pins, hosts, overrides=bool(args.cell))
     elif args.action == "import":
-        moves = move.plan_import(found, pins, read_pins(args.file).pins, overrides=bool(args.cell))
+        moves = move.plan_import(found, pins, read_pins(args.file, hosts).pins, overrides=bool(args.cell))
     else:
         moves = move.plan_export(pins, args.file, overrides=bool(args.cell))
     if not args.dry_run:
@@ -108,7 +112,7 @@ def _diff(args: argparse.Namespace) -> Exit:
     from pipeline.pins.read import read_pins
 
     hosts = None if args.offline else Hosts(progress)
-    differences = diff_pins(read_pins(args.before), read_pins(args.after), hosts)
+    differences = diff_pins(read_pins(args.before, hosts), read_pins(args.after, hosts), hosts)
     status = Exit.INCOMPLETE if hosts and any(one.not_listed for one in differences) else Exit.PASSED
     if args.json:
         print_json({"verdict": _VERDICTS[status], "changes": differences})

@@ -1,7 +1,7 @@
 """Sources and patches, as a matrix pins them."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
@@ -87,9 +87,10 @@ class DependentSource(Source):
     component: str
     torch: Source
 
-    @classmethod
-    def of(cls, source: Source, component: str, torch: Source) -> Self:
-        return cls.model_construct(**(dict(source) | {"component": component, "torch": torch}))
+    @staticmethod
+    def of(source: Source, component: str, torch: Source) -> "DependentSource":
+        fields: dict[str, Any] = dict(source) | {"component": component, "torch": torch}
+        return DependentSource.model_construct(**fields)
 
 
 class Promises(Model):

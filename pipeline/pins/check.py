@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from pipeline.config.values import matches_any
 from pipeline.errors import PipelineError
 from pipeline.pins.hosts import Hosts
-from pipeline.pins.model import Pin, counterparts, project
-from pipeline.pins.related import parse_rows
-from pipeline.pins.upstream import PIN_FOLDERS, RELATED_COMMITS, commit_pins, parse_commit_pin
+from pipeline.pins.model import Pin, counterparts
+from pipeline.pins.upstream import commit_pins
 from pipeline.record.findings import Finding, Location, finding_id, merge_findings
 from pipeline.sources.addresses import Address
+from pipeline.sources.pinned_by import NotPinned
+from pipeline.sources.torch_pins import PIN_FOLDERS, RELATED_COMMITS, NamedPin, named_pins, project
 
 _EXACT_VERSION = re.compile(r"\d+(\.\d+)+[\w.+]*")
 _VERSIONED_IMAGE = re.compile(r".*(@sha256:[0-9a-f]{64}|:[^/]*\d[^/]*)")
@@ -37,7 +39,10 @@ def check_pins(pins: Sequence[Pin], trusted: list[str], hosts: Hosts | None, tod
     """Without `hosts`, only what needs no network is checked."""
     checker = _Checker(pins, hosts, today)
     for pin in pins:
-        checker.result.findings += _looseness(pin)
+        if pin.unresolved:
+            checker.report_unresolved(pin)
+        else:
+            checker.result.findings += _looseness(pin)
     for pin in checker.commits:
         checker.check_owner(pin, trusted)
         checker.check_agreement(pin)
@@ -91,6 +96,13 @@ class _Checker:
         self._hosts = hosts
         self._today = today
 
+    def report_unresolved(self, pin: Pin) -> None:
+        if isinstance(pin.fault, NotPinned):
+            self.result.findings.append(_finding(pin, "not-named-by-torch", f"has no commit: {pin.fault}"))
+        else:
+            what = f"that {pin.pinned_by} names it"
+            self.result.not_checked.append(NotChecked(pin.label, what, str(pin.fault or "offline")))
+
     def check_owner(self, pin: Pin, trusted: list[str]) -> None:
         if not _is_trusted(pin.address, trusted):
             message = f"comes from {pin.shown_address}, outside the trusted owners ({', '.join(trusted)})"
@@ -105,7 +117,7 @@ class _Checker:
             self.result.findings.append(_finding(pin, "disagreement", message))
 
     def check_branch(self, pin: Pin) -> None:
-        if pin.exact and (branch := pin.branch):
+        if pin.exact and pin.address and (branch := pin.branch):
             self._ask(pin, f"that it is on '{branch}'", lambda hosts: self._find_on_branch(hosts, pin, branch))
 
     def _find_on_branch(self, hosts: Hosts, pin: Pin, branch: str) -> None:
@@ -120,23 +132,27 @@ class _Checker:
 
     def check_against_torch(self, pin: Pin) -> None:
         if pin.recipe is None and pin.file.name == RELATED_COMMITS:
-            self._compare(pin, commit_pins(pin.file.parent / PIN_FOLDERS[0]), "torch")
-        elif pin.recipe and pin.recipe != "pytorch":
+            own = counterparts(pin, commit_pins(pin.file.parent / PIN_FOLDERS[0]))
+            self._compare(pin, [NamedPin(other.value, None, other.file.name) for other in own], "torch")
+        elif pin.recipe and pin.recipe != "pytorch" and not pin.pinned_by:
             for torch in self.commits:
                 if torch.recipe == "pytorch" and set(torch.cells) & set(pin.cells):
                     self._check_against(pin, torch)
 
     def _check_against(self, pin: Pin, torch: Pin) -> None:
+        def compare(hosts: Hosts) -> None:
+            own = named_pins(partial(hosts.file_at, torch.address, torch.value), pin.name, pin.address)
+            self._compare(pin, own, torch.label)
+
         what = f"that it is the one that {torch.label} pins"
         if torch.exact:
-            self._ask(pin, what, lambda hosts: self._compare(pin, _own_pins(hosts, torch, pin), torch.label))
+            self._ask(pin, what, compare)
         else:
             self.result.not_checked.append(NotChecked(pin.label, what, f"{torch.label} has no full commit id"))
 
-    def _compare(self, pin: Pin, own_pins: list[Pin], torch: str) -> None:
-        own = counterparts(pin, own_pins)
-        if own and pin.exact and all(other.value != pin.value for other in own):
-            message = f"is {pin.value}, but {torch} pins {own[0].value} in {own[0].file.name}"
+    def _compare(self, pin: Pin, own: list[NamedPin], torch: str) -> None:
+        if own and pin.exact and all(other.commit != pin.value for other in own):
+            message = f"is {pin.value}, but {torch} pins {own[0].commit} in {Path(own[0].file).name}"
             self._unless_allowed(pin, _finding(pin, "differs-from-torch", message, torch))
 
     def _ask(self, pin: Pin, what: str, question: Callable[[Hosts], None]) -> None:
@@ -154,14 +170,3 @@ class _Checker:
             finding.message += f"; {'allowed until' if in_force else 'its allowance ended on'} {pin.allow.until}"
             finding.message += f": {pin.allow.reason}"
         (self.result.allowed if in_force else self.result.findings).append(finding)
-
-
-def _own_pins(hosts: Hosts, torch: Pin, pin: Pin) -> list[Pin]:
-    """What torch, at its pinned commit, pins for the same project."""
-    names = dict.fromkeys(project(name) for name in (pin.name, Address.of(pin.address).name))
-    for path in (RELATED_COMMITS, *(f"{folder}/{name}.txt" for name in names for folder in PIN_FOLDERS)):
-        text = hosts.file_at(torch.address, torch.value, path) or ""
-        parse = parse_rows if path == RELATED_COMMITS else parse_commit_pin
-        if own := counterparts(pin, parse(text, Path(path))):
-            return own
-    return []

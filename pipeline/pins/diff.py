@@ -75,6 +75,8 @@ def _difference(pin: Pin, old: Pin | None, new: Pin | None, hosts: Hosts | None)
         return difference
     if hosts is None:
         difference.not_listed = "offline"
+    elif fault := old.fault or new.fault:
+        difference.not_listed = str(fault)
     elif not (old.exact and new.exact):
         difference.not_listed = "a pin is not a full commit id"
     elif not (old.address or new.address):

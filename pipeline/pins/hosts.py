@@ -4,17 +4,20 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
+from pipeline.config.pins import Source
 from pipeline.errors import MachineError
 from pipeline.paths import cache_root
 from pipeline.redaction import without_credentials
+from pipeline.single_flight import SingleFlight
 from pipeline.sources import git, github
 from pipeline.sources.addresses import Address
 from pipeline.sources.github import Commit
 from pipeline.sources.github_api import NotFound
 from pipeline.sources.history import expand_commit, history
-from pipeline.sources.objects import Objects
-from pipeline.sources.remotes import checked, fetch_commit, remote_refs
+from pipeline.sources.pinned_by import file_in_commit, resolved
+from pipeline.sources.remotes import checked, remote_refs
 from pipeline.sources.retries import Notify, Unreachable
+from pipeline.sources.trees import Trees
 from pipeline.store.entries import Store
 
 Value = TypeVar("Value")
@@ -23,19 +26,22 @@ End = tuple[str, str]  # a repository and a commit
 
 class Hosts:
     def __init__(self, notify: Notify) -> None:
-        self._objects = Objects(Store(cache_root()))
+        self._trees = Trees(Store(cache_root()))
+        self._objects = self._trees.objects
         self._notify = notify
-        self._tips: dict[End, str | None] = {}  # so that pins on one branch move to one commit
+        self._once = SingleFlight()  # pins on one branch move to one commit, and each file is asked for once
         self._api_works = True
         self._faults: dict[str, MachineError] = {}  # so that a repository or host out of reach is waited for once
 
     def tip(self, repository: str, ref: str) -> str | None:
         """The commit of a branch, or else of a tag."""
-        if (repository, ref) not in self._tips:
-            refs = remote_refs(self._objects, repository, [checked(ref)], self._notify)
-            names = (f"refs/heads/{ref}", f"refs/tags/{ref}", ref)
-            self._tips[repository, ref] = next((refs[name] for name in names if name in refs), None)
-        return self._tips[repository, ref]
+        refs = self._once(
+            (repository, ref), lambda: remote_refs(self._objects, repository, [checked(ref)], self._notify)
+        )
+        return next((refs[name] for name in (f"refs/heads/{ref}", f"refs/tags/{ref}", ref) if name in refs), None)
+
+    def resolved(self, source: Source) -> Source:
+        return resolved(self._trees, source, self._notify, self.file_at)
 
     def expanded(self, repository: str, abbreviated: str) -> str | None:
         return expand_commit(self._objects, repository, abbreviated, self._notify)
@@ -55,20 +61,19 @@ class Hosts:
 
         return self._ask([repository], by_api, by_git)
 
-    def file_at(self, repository: str, commit: str, path: str) -> str | None:
-        def by_api() -> bytes | None:
+    def file_at(self, repository: str, commit: str, path: str) -> str:
+        """The text is empty for a file that the commit lacks."""
+
+        def by_api() -> str:
             with suppress(NotFound):
-                return github.file_contents(repository, path, commit)
+                return git.text(github.file_contents(repository, path, commit))
             github.resolve_ref(repository, commit)  # a file is missing only from a commit that is there
-            return None
+            return ""
 
-        def by_git() -> bytes | None:
-            if not self._objects.has(commit):
-                fetch_commit(self._objects, repository, commit, self._notify)
-            return self._objects.blobs(commit, [path]).get(path)
+        def by_git() -> str:
+            return file_in_commit(self._trees, self._notify, repository, commit, path)
 
-        content = self._ask([repository], by_api, by_git)
-        return None if content is None else git.text(content)
+        return self._once((repository, commit, path), lambda: self._ask([repository], by_api, by_git))
 
     def between(self, before: End, after: End) -> tuple[Sequence[Commit], Sequence[Commit]]:
         """The commits gained and the commits lost, oldest first."""

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Literal
 
 from pipeline.config.document import Table
-from pipeline.config.pins import FULL_COMMIT
+from pipeline.config.pins import FULL_COMMIT, Source
 from pipeline.config.values import Allowance
+from pipeline.errors import PipelineError
 from pipeline.redaction import without_credentials
 from pipeline.sources.addresses import Address
+from pipeline.sources.torch_pins import project
 
 _ABBREVIATED = re.compile(r"[0-9a-fA-F]{4,39}")
 
@@ -18,6 +20,7 @@ _ABBREVIATED = re.compile(r"[0-9a-fA-F]{4,39}")
 @dataclass(frozen=True, kw_only=True)
 class Pin:
     name: str  # a component, project, toolchain or picked commit
+    aliases: tuple[str, ...] = ()  # the other toolchains that share a ROCm pin through an anchor
     kind: Literal["git", "patch", "archive", "rocm", "image"] = "git"
     address: str = ""  # the repository, archive or index; empty where the file does not say
     value: str  # the commit, SHA-256, version or image
@@ -27,6 +30,9 @@ class Pin:
     systems: frozenset[str] = frozenset()
     recipe: str | None = None
     allow: Allowance | None = None
+    pinned_by: str | None = None
+    unresolved: Source | None = None  # with `pinned_by`, until torch has been read
+    fault: PipelineError | None = None  # why reading torch gave no commit
     file: Path
     line: int | None = None
     written: Table = field(default_factory=Table, compare=False)  # in a matrix, the mapping that states it
@@ -34,6 +40,10 @@ class Pin:
     @property
     def label(self) -> str:
         return f"{self.name} ({self.scope})" if self.scope else self.name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
 
     @property
     def shown_address(self) -> str:
@@ -52,15 +62,10 @@ class Pin:
         return Address.of(self.address), self.value
 
 
-def project(name: str) -> str:
-    """One word for `audio`, `torchaudio` and `pytorch_audio`, and one for `torch` and `pytorch`."""
-    return re.sub(r"^(py)?torch", "", re.sub(r"[^a-z0-9]", "", name.lower())) or "torch"
-
-
 def counterparts(pin: Pin, others: Iterable[Pin]) -> list[Pin]:
     """The pins of the same project: by name, or else by the repository's name."""
     alike = [other for other in others if other.kind == pin.kind]
-    named = [other for other in alike if project(other.name) == project(pin.name)]
+    named = [other for other in alike if set(map(project, other.names)) & set(map(project, pin.names))]
     return named or [other for other in alike if pin.kind == "git" and _projects(pin) & _projects(other)]
 
 
@@ -76,7 +81,3 @@ def peers(pin: Pin, own: Iterable[Pin], others: Sequence[Pin]) -> list[Pin]:
 
 def _projects(pin: Pin) -> set[str]:
     return {project(name) for name in (pin.name, Address.of(pin.address).name) if name}
-
-
-def normal(commit: str) -> str:
-    return commit.lower() if FULL_COMMIT.fullmatch(commit) else commit

@@ -1,22 +1,25 @@
 """Moving pins: `update` and `import` write a matrix, `export` writes `related_commits`."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from pipeline.config.document import Items, Table, Text
 from pipeline.config.editing import Edit, edited, read_text, refuse_installed, write_text
 from pipeline.config.load import load_matrix
-from pipeline.errors import BadInput
+from pipeline.errors import BadInput, MachineError
 from pipeline.pins import related
 from pipeline.pins.hosts import Hosts
-from pipeline.pins.model import Pin, peers
+from pipeline.pins.model import Pin, counterparts, peers
 from pipeline.pins.read import MatrixPins
-from pipeline.pins.rocm_index import newest_rocm, stream
+from pipeline.pins.rocm_index import index_for, newest_rocm, stream
 from pipeline.plan.expand import plan_cells, select
 from pipeline.redaction import without_credentials
 from pipeline.sources.addresses import Address, storable
+from pipeline.sources.remotes import UnknownCommit
+from pipeline.sources.torch_pins import RELATED_COMMITS, named_pins
 from pipeline.text import suggestion
 
 
@@ -24,7 +27,7 @@ from pipeline.text import suggestion
 class Change:
     name: str
     scope: str
-    key: str  # commit, branch, repository or version
+    key: str  # commit, branch, repository, version or index
     before: str
     after: str
     repository: str  # or index
@@ -56,15 +59,17 @@ class Moves:
 
     def set(self, pin: Pin, key: str, before: str, after: str, edit: Edit | None = None) -> None:
         if before != after:
-            self.edits[pin, key] = edit = edit or Edit(pin.written, key, after)
-            self.note(pin, key, before, after, edit.place.file, edit.place.line)
+            edit = edit or Edit(pin.written, key, after)
+            if pin.kind != "rocm" or all(edit.position != other.position for other in self.edits.values()):
+                self.note(pin, key, before, after, edit.place.file, edit.place.line)
+            self.edits[pin, key] = edit
 
     def render(self, pins: Sequence[Pin]) -> None:
         """A value that stays is an edit too, so that one shared by an anchor cannot be moved from under its pin."""
         staying = [
             Edit(pin.written, key, old.strip())
             for pin in pins
-            for key in ("commit", "branch", "repository")
+            for key in ("commit", "branch", "repository", "index")
             if (pin, key) not in self.edits and (old := pin.written.get(Text(key)))
         ]
         self.texts = edited(list(self.edits.values()), staying)
@@ -72,23 +77,29 @@ class Moves:
 
 def chosen(found: MatrixPins, cells: Sequence[str], names: Sequence[str]) -> list[Pin]:
     """The pins that those cells use, of those components or toolchains."""
-    known = dict.fromkeys(pin.name for pin in found.pins)
+    known = dict.fromkeys(name for pin in found.pins for name in pin.names)
     for name in names:
         if name not in known:
             raise BadInput(f"the matrix has no pin for '{name}'{suggestion(name, known)}")
     ids = {cell.id for cell in select(found.cells, cells)}
-    return [pin for pin in found.pins if (not names or pin.name in names) and (not cells or ids & set(pin.cells))]
+    return [pin for pin in found.pins if (not names or {*pin.names} & {*names}) and (not cells or ids & set(pin.cells))]
 
 
 def plan_update(found: MatrixPins, pins: Sequence[Pin], hosts: Hosts) -> Moves:
     moves = Moves()
     for pin in pins:
-        if pin.kind == "git":
+        if pin.pinned_by:
+            moves.keep(pin, _follows(pin))
+        elif pin.kind == "git":
             _follow_branch(moves, pin, hosts)
         elif pin.kind == "rocm":
             _follow_index(moves, pin, found)
     moves.render(found.pins)
     return moves
+
+
+def _follows(pin: Pin) -> str:
+    return f"it is pinned by {pin.pinned_by}, and moves with it"
 
 
 def _follow_branch(moves: Moves, pin: Pin, hosts: Hosts) -> None:
@@ -113,15 +124,31 @@ def _set_commit(moves: Moves, pin: Pin, commit: str) -> bool:
 
 
 def _follow_index(moves: Moves, pin: Pin, found: MatrixPins) -> None:
+    if not (sharing := _sharing_version(moves, pin, found)):
+        return
+    if stream(pin.value) is None:
+        moves.keep(pin, f"ROCm '{pin.value}' is neither a release nor a nightly")
+        return
+    uses = {(other.address, other.systems) for other in sharing}
+    newest, indexes = newest_rocm(pin.value, uses, partial(moves.keep, pin))
+    _set_rocm(moves, sharing, found, newest, indexes)
+
+
+def _sharing_version(moves: Moves, pin: Pin, found: MatrixPins) -> list[Pin]:
+    """The ROCm pins whose version is written where this one's is. There are none if it cannot be moved."""
     table, key = _version_place(pin, found)
     if table is None:
         moves.keep(pin, f"ROCm {pin.value} is one of an axis's chosen values")
-    elif stream(pin.value) is None:
-        moves.keep(pin, f"ROCm '{pin.value}' is neither a release nor a nightly")
-    else:
-        sharing = [other for other in found.pins if other.kind == "rocm" and _is_at(other, found, table[Text(key)])]
-        newest = newest_rocm(pin.value, {(other.address, other.systems) for other in sharing})
-        moves.set(pin, "version", pin.value, newest, Edit(table, key, newest))
+        return []
+    return [other for other in found.pins if other.kind == "rocm" and _is_at(other, found, table[Text(key)])]
+
+
+def _set_rocm(moves: Moves, pins: Sequence[Pin], found: MatrixPins, version: str, indexes: Mapping[str, str]) -> None:
+    for pin in pins:
+        table, key = _version_place(pin, found)
+        assert table
+        moves.set(pin, "version", pin.value, version, Edit(table, key, version))
+        moves.set(pin, "index", pin.address, indexes.get(pin.address, pin.address))
 
 
 def _version_place(pin: Pin, found: MatrixPins) -> tuple[Table | None, str]:
@@ -144,15 +171,72 @@ def _is_at(pin: Pin, found: MatrixPins, version: Text) -> bool:
 
 def plan_import(found: MatrixPins, pins: Sequence[Pin], given: Sequence[Pin], *, overrides: bool) -> Moves:
     moves = Moves()
-    pairs = list(_paired(pins, given, found.pins))
+    if not _take_commits(moves, found, pins, given, overrides):
+        raise BadInput(f"no chosen component matches any of: {', '.join(dict.fromkeys(pin.name for pin in given))}")
+    moves.render(found.pins)
+    return moves
+
+
+def _take_commits(moves: Moves, found: MatrixPins, pins: Sequence[Pin], given: Sequence[Pin], overrides: bool) -> bool:
+    """Returns whether any pin matched."""
+    following = [pin for pin in pins if pin.pinned_by and peers(pin, found.pins, given)]
+    for pin in following:
+        moves.keep(pin, _follows(pin))
+    pairs = list(_paired([pin for pin in pins if not pin.pinned_by], given, found.pins))
     for pin, other in pairs:
         if pin.scope and not overrides:
             moves.keep(pin, "it overrides the component's pin; name its cells with --cell to move it")
         elif _set_commit(moves, pin, other.value):
             for key, before, after in _differences(pin, other):
                 moves.set(pin, key, before, after)
-    if not pairs:
-        raise BadInput(f"no chosen component matches any of: {', '.join(dict.fromkeys(pin.name for pin in given))}")
+    return bool(pairs or following)
+
+
+def plan_wheel_import(
+    found: MatrixPins, pins: Sequence[Pin], given: Sequence[Pin], hosts: Hosts, *, overrides: bool
+) -> Moves:
+    """Moves torch to the wheel's commit, ROCm to the wheel's, and the other components to what that commit names."""
+    moves, (wheel, *rocm) = Moves(), given
+    torches = [pin for pin in found.pins if pin.kind == "git" and (pin.recipe == "pytorch" or counterparts(pin, given))]
+    if not torches:
+        raise BadInput("the matrix does not build torch from a repository, so no pin can take the wheel's commit")
+    torch = next((pin for pin in torches if pin in pins), torches[0])
+    # Only a release branch follows from the wheel's version. Left as it is, `pins update` would move torch back.
+    branch = wheel.branch if re.fullmatch(r"release/\d+\.\d+", torch.branch or "") else None
+    wanted = [replace(wheel, name=torch.name, branch=branch)]
+    others = [pin for pin in pins if pin.kind == "git" and pin not in torches]
+    read = partial(hosts.file_at, torch.address, wheel.value)
+    try:
+        read(RELATED_COMMITS)  # this also shows that the repository has the commit
+        for pin in others:
+            if pin.pinned_by:
+                moves.keep(pin, _follows(pin))
+            elif not (named := named_pins(read, pin.name, pin.address)):
+                moves.keep(pin, f"{torch.name} at {wheel.value[:12]} does not name it")
+            else:
+                wanted += [
+                    Pin(
+                        name=pin.name,
+                        address=row.repository or "",
+                        value=row.commit,
+                        branch=row.branch,
+                        file=Path(row.file),
+                    )
+                    for row in named
+                ]
+    except UnknownCommit as error:
+        advice = "A wheel that was built after committing hipify's output names a commit that is not public"
+        raise BadInput(f"no pin was changed: {error}. {advice}", wheel.file) from error
+    except MachineError as fault:
+        for pin in others:
+            moves.keep(pin, f"what {torch.name} names for it could not be read: {fault}")
+    _take_commits(moves, found, [pin for pin in pins if not pin.pinned_by], wanted, overrides)
+    for pin in pins:
+        if pin.kind == "rocm" and not rocm:
+            moves.keep(pin, "the wheel names no version of AMD's pip packages")
+        elif pin.kind == "rocm":
+            sharing, version = _sharing_version(moves, pin, found), rocm[0].value
+            _set_rocm(moves, sharing, found, version, {one.address: index_for(one.address, version) for one in sharing})
     moves.render(found.pins)
     return moves
 
@@ -160,8 +244,11 @@ def plan_import(found: MatrixPins, pins: Sequence[Pin], given: Sequence[Pin], *,
 def plan_export(pins: Sequence[Pin], path: Path, *, overrides: bool) -> Moves:
     text, moves = read_text(path), Moves()
     rows = related.parse_rows(text, path)
-    pairs = list(_paired(rows, [pin for pin in pins if overrides or not pin.scope]))
-    if not pairs:
+    for pin in pins:
+        if pin.pinned_by and counterparts(pin, rows):
+            moves.keep(pin, f"it is pinned by {pin.pinned_by}, so the rows are its pin")
+    pairs = list(_paired(rows, [pin for pin in pins if not pin.pinned_by and (overrides or not pin.scope)]))
+    if not pairs and not moves.kept:
         raise BadInput("no row matches a chosen component", path)
     fields: dict[int, dict[str, str]] = {}
     for row, pin in pairs:
@@ -179,6 +266,8 @@ def _paired(pins: Sequence[Pin], others: Sequence[Pin], own: Sequence[Pin] = ())
         if pin.kind != "git" or not (matches := peers(pin, own, others)):
             continue
         for other in matches:
+            if other.fault:
+                raise other.fault
             if not other.exact:
                 raise BadInput(f"{other.label} is '{other.value}', not a full commit id", other.file, other.line)
             if other.target != matches[0].target:

@@ -9,11 +9,13 @@ from pipeline.config.document import Table, Text
 from pipeline.config.editing import read_text
 from pipeline.config.load import find_matrix, load_matrix, matrix_document
 from pipeline.config.matrix import Component, Matrix, Toolchain
-from pipeline.config.pins import Source
-from pipeline.errors import BadInput
+from pipeline.config.pins import DependentSource, Source
+from pipeline.errors import BadInput, PipelineError
+from pipeline.pins.hosts import Hosts
 from pipeline.pins.model import Pin
 from pipeline.pins.related import parse_rows
 from pipeline.pins.upstream import checkout_pins, parse_commit_pin, parse_manifest
+from pipeline.pins.wheel import is_wheel, wheel_pins
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import plan_cells
 from pipeline.record.folder import RunFolder
@@ -36,9 +38,12 @@ class MatrixPins:
     pins: list[Pin]
 
 
-def read_pins(name: str) -> PinSet:
+def read_pins(name: str, hosts: Hosts | None = None) -> PinSet:
+    """Without `hosts`, a `pinned_by` stays unresolved."""
     path, partial = Path(name), frozenset[str]()
-    if path.name == "run.json" or (path / "run.json").is_file():
+    if is_wheel(name):
+        pins = wheel_pins(name)
+    elif path.name == "run.json" or (path / "run.json").is_file():
         folder = RunFolder.at(path)
         run = folder.read()
         pins = _run_pins(run, folder.record)
@@ -50,10 +55,24 @@ def read_pins(name: str) -> PinSet:
         pins = _file_pins(path)
     else:
         found = matrix_pins(find_matrix(name))
-        return PinSet(found.pins, found.matrix.trusted_owners)
+        return PinSet(
+            _merged([_resolved(pin, hosts) for pin in found.pins]) if hosts else found.pins, found.matrix.trusted_owners
+        )
     if not pins:
-        raise BadInput("found no pins; give a matrix, related_commits, ci_commit_pins, a manifest or a run", path)
+        raise BadInput(
+            "found no pins; give a matrix, related_commits, ci_commit_pins, a manifest, a wheel or a run", path
+        )
     return PinSet(pins, partial_cells=partial)
+
+
+def _resolved(pin: Pin, hosts: Hosts) -> Pin:
+    if not pin.unresolved:
+        return pin
+    try:
+        source = hosts.resolved(pin.unresolved)
+    except PipelineError as error:
+        return replace(pin, fault=error)
+    return replace(pin, address=source.repository or "", value=source.commit or "", unresolved=None)
 
 
 def _file_pins(path: Path) -> list[Pin]:
@@ -95,7 +114,25 @@ def matrix_pins(path: Path) -> MatrixPins:
             table for name, table in document[Text("toolchains")].items() if name.strip() == cell.toolchain_name
         )
         pins += [_in_cell(pin, cell) for pin in _toolchain_pins(cell.toolchain_name, cell.toolchain, written)]
-    return MatrixPins(path, matrix, document, cells, _merged(pins))
+    return MatrixPins(path, matrix, document, cells, _merged(_shared_rocm_once(pins)))
+
+
+def _shared_rocm_once(pins: Sequence[Pin]) -> list[Pin]:
+    """Toolchains that share their index and version through an anchor have one pin, under the first one's name."""
+
+    def place(pin: Pin) -> tuple[int, ...]:
+        return tuple(id(pin.written[Text(key)]) for key in ("index", "version"))
+
+    sharing: dict[tuple[int, ...], dict[str, None]] = {}
+    for pin in pins:
+        if pin.kind == "rocm":
+            sharing.setdefault(place(pin), {})[pin.name] = None
+
+    def shared(pin: Pin) -> Pin:
+        first, *others = sharing[place(pin)]
+        return replace(pin, name=first, aliases=tuple(others))
+
+    return [shared(pin) if pin.kind == "rocm" else pin for pin in pins]
 
 
 def _component_pins(name: str, component: Component, written: Any, cells: Sequence[Cell]) -> Iterator[Pin]:
@@ -122,7 +159,14 @@ def _component_pins(name: str, component: Component, written: Any, cells: Sequen
 
 
 def _source_pin(name: str, source: Source, table: Table) -> Iterator[Pin]:
-    if source.repository:
+    if isinstance(source, DependentSource):
+        torch = source.torch.commit or source.torch.sha256 or source.torch.path
+        pin = _written(name, f"what {source.pinned_by} {torch} names", table, "pinned_by")
+        pin = replace(pin, address=source.repository or "", allow=source.allow)
+        yield replace(pin, pinned_by=source.pinned_by, unresolved=source)
+    elif source.pinned_by:  # no cell has it, so there is no torch to read
+        return
+    elif source.repository:
         pin = _written(name, source.commit, table, "commit")
         yield replace(pin, address=source.repository, branch=source.branch, allow=source.allow)
     elif not source.path:

@@ -7,21 +7,21 @@ from pathlib import Path
 
 from pipeline.config.values import Allowance
 from pipeline.errors import BadInput, Problem
-from pipeline.pins.model import Pin, normal
+from pipeline.pins.model import Pin
 from pipeline.sources.addresses import Address
+from pipeline.sources.torch_pins import FIELDS, normal, numbered_lines, parse_row
 
-FIELDS = ("os", "source", "project", "branch", "commit", "origin")
 _MEANT_TO_ALLOW = re.compile(r"#\s*allow:?\s+\S+/", re.IGNORECASE)
 _ALLOW = re.compile(r"#\s*allow:?\s+(\S+/\S+)\s+until\s+(\d{4}-\d\d-\d\d)\s*:\s*(\S.*)", re.IGNORECASE)
 
 
 def parse_rows(text: str, path: Path) -> list[Pin]:
     rows, allowances, problems = {}, {}, []
-    for number, line in enumerate(map(str.strip, text.removeprefix("\ufeff").splitlines()), 1):
+    for number, line in numbered_lines(text):
         try:
             if _MEANT_TO_ALLOW.match(line):
                 allowances.update(_allowance(line))
-            elif line and not line.startswith("#") and (row := _row(line)) != list(FIELDS):
+            elif row := parse_row(line):
                 rows[number] = row
         except ValueError as error:
             problems.append(Problem(str(error), str(path), number))
@@ -40,17 +40,6 @@ def parse_rows(text: str, path: Path) -> list[Pin]:
         )
         for number, (system, _, name, branch, commit, origin) in rows.items()
     ]
-
-
-def _row(line: str) -> list[str]:
-    row = [field.strip() for field in line.split("|")]
-    if len(row) != len(FIELDS):
-        raise ValueError(f"expected the {len(FIELDS)} fields {'|'.join(FIELDS)}, not {len(row)}")
-    if not row[2] or not row[5]:
-        raise ValueError("the row needs its project and its origin")
-    if any(field.startswith("-") or not field.isprintable() for field in row):
-        raise ValueError("a field starts with '-' or holds a control character")
-    return row
 
 
 def _allowance(line: str) -> dict[str, Allowance]:

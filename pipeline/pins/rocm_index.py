@@ -1,23 +1,30 @@
 """The newest ROCm in a package index (PEP 503 and 691)."""
 
+import json
 import posixpath
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from html.parser import HTMLParser
 from urllib.parse import unquote, urlsplit
 
-import requests
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
-from requests.adapters import HTTPAdapter, Retry
 
 from pipeline.errors import BadInput, MachineError
 from pipeline.redaction import without_credentials
+from pipeline.sources.downloads import Missing, http_get
+from pipeline.sources.retries import retried, silent
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
-_RETRY = Retry(
-    total=2, backoff_factor=0.25, status_forcelist=(429, 500, 502, 503, 504), respect_retry_after_header=False
-)
 _PLATFORMS = {"linux": "linux", "windows": "win_"}
+# AMD's indexes by stream, each with the first release that it holds.
+_INDEXES = {
+    "stable": {(0, 0): "repo.amd.com/rocm/whl-multi-arch", (10, 0): "stable.repo.amd.com/rocm/whl-next"},
+    "a": {(0, 0): "rocm.nightlies.amd.com/whl-multi-arch", (10, 1): "nightly.repo.amd.com/rocm/whl-next"},
+    "rc": {(10, 0): "rc.repo.amd.com/rocm/whl-next"},
+}
+_LATEST = {"stable": "10.0", "a": "10.1a0", "rc": "10.0rc0"}  # a version in each stream's latest index
+_AMD_INDEX = re.compile(rf"(?<=/)(?:{'|'.join(re.escape(i) for by in _INDEXES.values() for i in by.values())})(?=/?$)")
 
 
 def stream(version: str) -> str | None:
@@ -29,17 +36,48 @@ def stream(version: str) -> str | None:
     return None if parsed.is_devrelease or parsed.local else parsed.pre[0] if parsed.pre else "stable"
 
 
-def newest_rocm(current: str, uses: Iterable[tuple[str, frozenset[str]]]) -> str:
-    """The newest version of the stream of `current` that each index has for its systems. Never an older one."""
-    common = set.intersection(*(_versions(index, systems) for index, systems in uses))
+def index_for(index: str, version: str) -> str:
+    """Where `version` is published, if `index` is one of AMD's or a mirror that keeps AMD's host or folder name."""
+    indexes = _INDEXES.get(stream(version) or "", {})
+    if not (holding := [place for first, place in indexes.items() if (*Version(version).release, 0) >= first]):
+        return index
+    if _AMD_INDEX.search(index):
+        return _AMD_INDEX.sub(holding[-1], index)
+    return re.sub(r"(?<=/)whl-(?:multi-arch|next)(?=/?$)", holding[-1].rpartition("/")[2], index)
+
+
+def newest_rocm(
+    current: str, uses: Iterable[tuple[str, frozenset[str]]], warn: Callable[[str], None]
+) -> tuple[str, dict[str, str]]:
+    """The newest version of the stream of `current` that each index has for its systems, and never an older one.
+
+    ROCm 10 has other indexes, so the second result says which index takes the place of each.
+    """
+    offers = [(index, _offers(index, systems, current, warn)) for index, systems in uses]
+    common = set.intersection(*(set(offered) for _, offered in offers))
     newer = [version for version in common if stream(str(version)) == stream(current) and version > Version(current)]
-    return str(max(newer, default=current))
+    if not newer:
+        return current, {}
+    return str(max(newer)), {index: offered[max(newer)] for index, offered in offers}
 
 
-def _versions(index: str, systems: frozenset[str]) -> set[Version]:
-    versions = {version for version, _ in _files(index, "rocm")}
-    if not versions:
+def _offers(index: str, systems: frozenset[str], current: str, warn: Callable[[str], None]) -> dict[Version, str]:
+    """Each version that `index` or its successor has, with the one that has it."""
+    if (own := _versions(index, systems)) is None:
         raise BadInput(f"{without_credentials(index)} has no package 'rocm'; check the toolchain's rocm.index")
+    later: set[Version] = set()
+    if (successor := index_for(index, _LATEST.get(stream(current) or "", current))) != index:
+        try:
+            later = _versions(successor, systems) or set()
+        except MachineError as fault:
+            warn(f"ROCm 10 has another index, which was not searched: {fault}")
+    return dict.fromkeys(later, successor) | dict.fromkeys(own, index)
+
+
+def _versions(index: str, systems: frozenset[str]) -> set[Version] | None:
+    """None if the index has no package `rocm`."""
+    if not (versions := {version for version, _ in _files(index, "rocm")}):
+        return None
     # `rocm` is an sdist, so it says nothing of whether a night's build succeeded on both systems.
     if wheels := _files(index, "rocm-sdk-core"):
         for system in systems:
@@ -64,20 +102,21 @@ def _files(index: str, package: str) -> list[tuple[Version, str]]:
 
 def _file_names(url: str) -> list[str]:
     """Those that are not yanked."""
+
+    def get() -> tuple[str, str]:
+        with http_get(url, _ACCEPT, "gzip", missing=(403, 404)) as response:  # S3 answers 403 for what is not there
+            return response.headers.get("content-type", ""), response.text
+
     try:
-        with requests.Session() as session:
-            for scheme in ("http://", "https://"):
-                session.mount(scheme, HTTPAdapter(max_retries=_RETRY))
-            response = session.get(url, headers={"Accept": _ACCEPT}, timeout=(6, 60))
-        if response.status_code in (403, 404):  # S3 answers 403 for what is not there
-            return []
-        response.raise_for_status()
-        if "json" in response.headers.get("content-type", ""):
-            return [file["filename"] for file in response.json().get("files", []) if not file.get("yanked")]
-    except requests.RequestException as error:
-        raise MachineError(f"could not read {without_credentials(url)} ({type(error).__name__})") from error
+        kind, page = retried(get, silent)
+        if "json" in kind:
+            return [file["filename"] for file in json.loads(page).get("files", []) if not file.get("yanked")]
+    except Missing:
+        return []
+    except (ValueError, KeyError, AttributeError, TypeError) as error:
+        raise MachineError(f"{without_credentials(url)} is not a page of a package index") from error
     links = _Links()
-    links.feed(response.text)
+    links.feed(page)
     return links.names
 
 

@@ -5,17 +5,14 @@ from pathlib import Path
 
 from pipeline.config.editing import read_text
 from pipeline.errors import BadInput
-from pipeline.pins.model import Pin, counterparts, normal
+from pipeline.pins.model import Pin, counterparts
 from pipeline.pins.related import parse_rows
-
-RELATED_COMMITS = "related_commits"
-PIN_FOLDERS = (".github/ci_commit_pins", ".ci/docker/ci_commit_pins")
+from pipeline.sources.torch_pins import PIN_FOLDERS, RELATED_COMMITS, normal, sole_commit
 
 
 def parse_commit_pin(text: str, path: Path) -> list[Pin]:
     """The file's name is the project, and its one word the commit."""
-    words = text.removeprefix("\ufeff").split()
-    return [Pin(name=path.stem, value=normal(words[0]), file=path, line=1)] if len(words) == 1 else []
+    return [Pin(name=path.stem, value=commit, file=path, line=1)] if (commit := sole_commit(text)) else []
 
 
 def commit_pins(*folders: Path) -> list[Pin]:

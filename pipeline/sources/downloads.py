@@ -27,7 +27,7 @@ PIP_TIMEOUT = 15  # seconds of silence, as pip allows by default
 MAX_BYTES = 16 * 2**30
 
 
-class _Missing(BadInput):
+class Missing(BadInput):
     pass
 
 
@@ -41,8 +41,7 @@ def download(source: Source, *, store: Store | None = None, notify: Notify = sil
     if source.path:
         if not source.path.is_file():
             raise BadInput("expected an archive or a wheel here", source.path)
-        if source.sha256:
-            _verify(source.path, source.sha256, str(source.path))
+        _verify(source.path, source.sha256, str(source.path))
         return source.path
     if not source.sha256:
         raise BadInput("only a source with 'url', 'pypi' or 'path' is a file")
@@ -52,7 +51,7 @@ def download(source: Source, *, store: Store | None = None, notify: Notify = sil
         if not (folder := slot.finished()):
             location = source.url or _locate(source.pypi or "", name, notify)
             notify(f"downloading {name}")
-            _obtain(location, slot.draft() / name, source.sha256, notify, store.while_waiting)
+            obtain(location, slot.draft() / name, source.sha256, notify, store.while_waiting)
             folder = slot.publish()
         return folder / name
 
@@ -78,12 +77,12 @@ def check_downloadable(source: Source, store: Store) -> str:
     if local := _local(location):
         local.stat()
         return "on this machine"
-    with _get(location):
+    with http_get(location):
         return "reachable"
 
 
-def _verify(file: Path, wanted: str, origin: str) -> None:
-    if (found := file_digest(file)) != wanted:
+def _verify(file: Path, wanted: str | None, origin: str) -> None:
+    if wanted and (found := file_digest(file)) != wanted:
         raise BadInput(f"{origin} has the SHA-256 {found}, but its pin says {wanted}; the pin or the file is wrong")
 
 
@@ -99,7 +98,7 @@ def _local(location: str) -> Path | None:
     return Path(url2pathname(urlsplit(location).path) if location.startswith("file:") else location).expanduser()
 
 
-def _obtain(location: str, target: Path, sha256: str, notify: Notify, while_waiting: Callable[[], None]) -> None:
+def obtain(location: str, target: Path, sha256: str | None, notify: Notify, while_waiting: Callable[[], None]) -> None:
     if local := _local(location):
         if not local.is_file():
             raise BadInput(f"{_shown(location)} is neither a file nor an http or https address")
@@ -109,24 +108,27 @@ def _obtain(location: str, target: Path, sha256: str, notify: Notify, while_wait
 
     def attempt() -> None:
         while_waiting()
-        with _get(location) as response, target.open("wb") as file:
+        with http_get(location) as response, target.open("wb") as file:
             # Undecoded: some servers label a .tar.gz as gzip-encoded, and the checksum is of the file.
             for chunk in response.raw.stream(2**16, decode_content=False):
                 while_waiting()
                 file.write(chunk)
                 if file.tell() > MAX_BYTES:
                     raise BadInput(f"{_shown(location)} is larger than the limit of {MAX_BYTES // 2**30} GiB")
-        if (found := file_digest(target)) != sha256 and found not in seen:
+        if not sha256 or (found := file_digest(target)) == sha256:
+            return
+        if found not in seen:
             seen.add(found)
             raise Transient(f"the download of {_shown(location)} is corrupt: its SHA-256 is {found}, not {sha256}")
-        if found != sha256:  # the same wrong bytes twice are no accident
-            _verify(target, sha256, _shown(location))
+        _verify(target, sha256, _shown(location))  # the same wrong bytes twice are no accident
 
     return retried(attempt, notify)
 
 
 @contextmanager
-def _get(url: str, accept: str = "*/*", encoding: str = "identity") -> Iterator["requests.Response"]:
+def http_get(
+    url: str, accept: str = "*/*", encoding: str = "identity", missing: Sequence[int] = (404, 410)
+) -> Iterator["requests.Response"]:
     import requests
     import urllib3
 
@@ -162,7 +164,7 @@ def _get(url: str, accept: str = "*/*", encoding: str = "identity") -> Iterator[
             status, answered = response.status_code, True
             if status >= 400:
                 busy = status >= 500 or status in (408, 429)
-                kind = Transient if busy else _Missing if status in (404, 410) else MachineError
+                kind = Transient if busy else Missing if status in missing else MachineError
                 raise kind(f"{_shown(url)} answered {status} {response.reason}")
             yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
@@ -202,7 +204,7 @@ def _locate(project: str, name: str, notify: Notify) -> str:
         try:
             if link := retried(find, notify):
                 return link
-        except _Missing:
+        except Missing:
             continue
         except MachineError as fault:
             faults.append(fault)
@@ -220,7 +222,7 @@ def _link(page: str, name: str) -> str | None:
             return None
         base, listing = index.absolute().as_uri(), index.read_text(encoding="utf-8", errors="replace")
     else:
-        with _get(page, "application/vnd.pypi.simple.v1+html, text/html;q=0.9", "gzip") as response:
+        with http_get(page, "application/vnd.pypi.simple.v1+html, text/html;q=0.9", "gzip") as response:
             base, listing = response.url, response.content.decode(errors="replace")
     for href in re.findall(r"""href\s*=\s*["']([^"']+)""", listing, re.IGNORECASE):
         link = urldefrag(html.unescape(href)).url

@@ -35,7 +35,7 @@ def resolved(trees: Trees, source: Source, notify: Notify = silent, file_at: Fil
     subject = f"{source.component} is pinned by {source.pinned_by}, but {source.pinned_by}{at}"
     if not pins:
         raise NotPinned(f"{subject} does not name it in {RELATED_COMMITS} or ci_commit_pins; give it a pin of its own")
-    commit, origin, file = pins[0]
+    commit, origin, file, _ = pins[0]
     if len({(pin.commit, Address.of(pin.repository or "")) for pin in pins}) > 1:
         raise NotPinned(f"{subject} has rows for it in {file} that disagree")
     if not FULL_COMMIT.fullmatch(commit):

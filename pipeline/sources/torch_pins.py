@@ -18,6 +18,7 @@ class NamedPin(NamedTuple):
     commit: str
     repository: str | None  # `ci_commit_pins` name only a commit
     file: str
+    branch: str | None = None
 
 
 def project(name: str) -> str:
@@ -55,7 +56,7 @@ def sole_commit(text: str) -> str | None:
 
 def named_pins(read: ReadFile, name: str, repository: str | None) -> list[NamedPin]:
     """What torch pins for the project with this name, or else with this repository's name. The fork's file wins."""
-    rows = []
+    rows: list[list[str]] = []
     for number, line in numbered_lines(read(RELATED_COMMITS) or ""):
         try:
             rows += filter(None, [parse_row(line)])
@@ -67,7 +68,7 @@ def named_pins(read: ReadFile, name: str, repository: str | None) -> list[NamedP
         row for row in rows if projects & {project(row[2]), project(Address.of(row[5]).name)}
     ]
     if matching:
-        return [NamedPin(normal(row[4]), row[5], RELATED_COMMITS) for row in matching]
+        return [NamedPin(normal(row[4]), row[5], RELATED_COMMITS, row[3] or None) for row in matching]
     for stem in dict.fromkeys(spelling for word in names for spelling in (project(word), word)):
         for path in (f"{folder}/{stem}.txt" for folder in PIN_FOLDERS):
             if commit := sole_commit(read(path) or ""):
