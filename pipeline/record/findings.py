@@ -2,8 +2,11 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct, structs
+
+Confidence = Literal["certain", "probable"]
 
 
 class Location(Struct, frozen=True):
@@ -18,6 +21,7 @@ class Finding(Struct, kw_only=True):
     id: str
     kind: str  # link, load, compile, configure, patch, infrastructure, gpu-runtime, test, unclassified, ...
     message: str
+    confidence: Confidence = "certain"  # only a cause that is inferred from a log can be `probable`
     rule: str = ""  # what recognised it
     input: str | None = None  # the log or file it was read from; in a run, relative to the run's folder
     line: int | None = None  # in `input`, from 1
@@ -34,6 +38,11 @@ class Finding(Struct, kw_only=True):
     explanation: list[str] = []  # why, one sentence each, from evidence alone
     reproduce: list[str] = []  # a command, as argv
     fixed_by: list[str] = []  # for a baseline's finding that is gone: the patches that the evidence credits
+
+    def __post_init__(self) -> None:
+        # These rules are guesses. Runs that were stored without `confidence` get it here.
+        if self.rule.startswith(("about-", "making-")):
+            self.confidence = "probable"
 
 
 def finding_id(kind: str, *identity: str) -> str:
