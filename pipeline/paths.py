@@ -9,7 +9,15 @@ CACHE_VARIABLE = "ROCM_PIPELINE_CACHE"
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("rocm-pipeline", appauthor=False)).resolve()
+    return Path(os.environ.get(CACHE_VARIABLE) or _default_cache()).resolve()
+
+
+def _default_cache() -> Path:
+    """Under Actions Runner Controller, the Docker engine sees the runner's work folder and not its home."""
+    agent = os.environ.get("GITHUB_ACTIONS_RUNNER_EXTRA_USER_AGENT", "")
+    if "actions-runner-controller/" in agent and (temporary := os.environ.get("RUNNER_TEMP")):
+        return Path(temporary, "rocm-pipeline-cache")
+    return user_cache_path("rocm-pipeline", appauthor=False)
 
 
 def shipped(name: str) -> Path:

@@ -143,7 +143,14 @@ jobs:
           REGISTRY_USER: ${{ inputs.registry-user }}
           PASSWORD: ${{ secrets.registry-password }}
         run: | # the runner empties RUNNER_TEMP after each job, and a fork's pull request has no password
-          [ -z "$PASSWORD" ] || docker --config "$RUNNER_TEMP/docker" \
+          [ -n "$PASSWORD" ] || exit 0
+          contexts=${DOCKER_CONFIG:-$HOME/.docker}/contexts
+          if [ -d "$contexts" ]; then # the context chooses the engine, and a new DOCKER_CONFIG would lose it
+            mkdir -p "$RUNNER_TEMP/docker"
+            cp -R "$contexts" "$RUNNER_TEMP/docker/"
+            docker --config "$RUNNER_TEMP/docker" context use "$(docker context show)"
+          fi
+          docker --config "$RUNNER_TEMP/docker" \
             login --username "$REGISTRY_USER" --password-stdin "$REGISTRY" <<< "$PASSWORD"
       - name: Build
         env:

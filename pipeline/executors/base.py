@@ -37,7 +37,8 @@ class Step:
     pass_env: tuple[str, ...] = ()  # host variables to pass on; their values never reach a log or a record
     gpus: Literal["amd", "nvidia"] | None = None
     jobs: int = 1
-    memory: int | None = None  # bytes
+    memory: int | None = None  # bytes; without a limit of its own, a container gets the engine's default
+    processes: int | None = None  # threads count too
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Outcome:
     seconds: float
     timed_out: bool = False
     out_of_memory: bool = False
+    out_of_processes: bool = False
 
     @property
     def ok(self) -> bool:

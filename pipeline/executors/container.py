@@ -1,17 +1,18 @@
-"""One container's whole life.
+"""One container, from its start to its removal.
 
 Its main process, the supervisor, is a shell that waits on standard input, and steps run beside it. When our end of that
 input closes, for whatever reason (even `kill -9`), the supervisor ends and the engine removes the container.
 """
 
 import os
+import re
 import socket
 import struct
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,8 @@ HOME = "/tmp/home"
 #    container. Anywhere else, `kill -9 -1` would kill all of the user's processes.
 # 2. It prints the number of an argument that does not exist in the container, or 0.
 # 3. For each line of input, it kills what the last step left running. It then prints how many processes the kernel
-#    has killed for memory (cgroup v2, then v1), because the engine's own flag can miss a kill.
+#    has killed for memory, and how many it has refused to start (cgroup v2, then v1). The engine's own flag for
+#    memory can miss a kill.
 SUPERVISOR = f"""own=
 while read -r line || [ -n "$line" ]; do
   case $0:$PPID:$line in rocm-pipeline-????????????:[01]:*"$0"*) own=yes ;; esac
@@ -44,25 +46,38 @@ for path; do n=$((n + 1)); [ -e "$path" ] || [ -L "$path" ] || unseen=$n; done
 echo $unseen
 while read -r _; do
   kill -9 -1
-  kills=0
-  for file in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
-    while read -r key value; do [ "$key" = oom_kill ] && kills=$value; done <$file
+  killed=0 refused=0
+  for file in memory.events pids.events memory/memory.oom_control pids/pids.events; do
+    while read -r key value; do
+      case $file:$key in *:oom_kill) killed=$value ;; *pids.events:max) refused=$value ;; esac
+    done </sys/fs/cgroup/$file
   done
-  echo $kills
+  echo $killed $refused
 done"""
-# The engine carries two streams, and would weave them together in any order, even within a line.
+# The engine would interleave standard output and error in any order, even within a line.
 _ONE_STREAM = ("/bin/sh", "-c", 'exec "$@" 2>&1', "sh")
 _GRACE_SECONDS = 30
+_STANDARD_ERROR = 2
+UNSEEN_FOLDER = (
+    "The Docker engine does not see this folder's files. It probably runs on another machine, outside this container "
+    "or as a snap. Keep the cache (ROCM_PIPELINE_CACHE), the run and rocm-pipeline itself in folders that it has at "
+    "the same path."
+)
 
 
 class ContainerGone(Exception):
-    """The container, or our line to it, ended under a step."""
+    """The container, or our connection to it, ended during a step."""
 
 
-def _frames(read: Callable[[int], bytes]) -> Iterator[bytes]:
-    """The payloads of the engine's stream of standard output and error."""
+class DiedAtStart(Exception):
+    """Holds what the container printed."""
+
+
+def _frames(read: Callable[[int], bytes]) -> Iterator[tuple[int, bytes]]:
+    """The engine's multiplexed stream, as pairs of a file descriptor and its data."""
     while len(header := read(8)) == 8:
-        yield read(struct.unpack(">4xL", header)[0])
+        descriptor, size = struct.unpack(">B3xL", header)
+        yield descriptor, read(size)
 
 
 class Container:
@@ -72,9 +87,10 @@ class Container:
         self._windows = windows
         self._lock = threading.Lock()
         self._removed = False
-        self._line: Any = None
-        self._replies: Iterator[bytes] = iter(())
-        self._memory_kills = 0
+        self._socket: Any = None
+        self._replies: Iterator[tuple[int, bytes]] = iter(())
+        self._errors = b""
+        self._limit_hits = [0, 0]
 
     def start(
         self, image: str, mounts: Mapping[str, Folder], user: str, env: Mapping[str, str], limits: Mapping[str, Any]
@@ -82,11 +98,11 @@ class Container:
         """`mounts` is keyed by the path inside, and `limits` holds options of the engine's host configuration."""
         api = self._client.api
         binds = [Mount(at, str(f.path.resolve()), "bind", read_only=not f.writable) for at, f in mounts.items()]
-        with ExitStack() as probes, self._lock:
+        with ExitStack() as probes, self._lock, unseen_mounts_named():
             if self._removed:
                 raise ContainerGone
-            landmarks = [] if self._windows else _landmarks(mounts, probes)
-            supervisor = ["/bin/sh", "-c", SUPERVISOR, self.name, *(inside for inside, _ in landmarks)]
+            markers = [] if self._windows else _markers(mounts, probes)
+            supervisor = ["/bin/sh", "-c", SUPERVISOR, self.name, *(inside for inside, _ in markers)]
             api.create_container(
                 image,
                 name=self.name,
@@ -101,16 +117,12 @@ class Container:
                     mounts=binds, auto_remove=True, log_config=LogConfig(type="none"), **limits
                 ),
             )
-            self._attachment = api.attach_socket(self.name, params={"stdin": 1, "stdout": 1, "stream": 1})
-            self._line = getattr(self._attachment, "_sock", self._attachment)
-            self._replies = _frames(self._line.makefile("rb").read)
+            self._attachment = api.attach_socket(self.name, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+            self._socket = getattr(self._attachment, "_sock", self._attachment)
+            self._replies = _frames(self._socket.makefile("rb").read)
             api.start(self.name)
-            if not self._windows and (unseen := self._reply()) and os.path.lexists(landmarks[unseen - 1][1]):
-                raise MachineError(
-                    "The Docker engine does not see this folder's files. It probably runs on another machine or "
-                    "outside this container. Keep the cache and the run in folders that it has at the same path.",
-                    landmarks[unseen - 1][1].parent,
-                )
+            if not self._windows:
+                self._check_start(markers)
 
     def execute(
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str], write: Callable[[bytes], None], timeout: float
@@ -127,7 +139,7 @@ class Container:
                 response.raise_for_status()
             except HTTPError as error:
                 create_api_error_from_http_exception(error)
-            for output in _frames(response.raw.read):
+            for _, output in _frames(response.raw.read):
                 write(output)
         for _ in range(40):  # the engine may close the stream a moment before it notes the exit
             state = api.exec_inspect(execution)
@@ -136,13 +148,13 @@ class Container:
             time.sleep(0.05)
         raise ConnectionError("the output ended before the step did")
 
-    def kill_leftovers(self) -> bool:
-        """Kills what the last step left running. True if the kernel killed any of its processes for memory."""
+    def kill_leftovers(self) -> tuple[bool, bool]:
+        """Kills what the last step left running. Says whether the step hit the limits on memory and on processes."""
         if self._windows:
-            return False
-        self._line.sendall(b"\n")
-        before, self._memory_kills = self._memory_kills, self._reply()
-        return self._memory_kills > before
+            return False, False
+        self._socket.sendall(b"\n")
+        before, self._limit_hits = self._limit_hits, self._reply()
+        return self._limit_hits[0] > before[0], self._limit_hits[1] > before[1]
 
     def was_stopped(self) -> bool:
         """After a fault: whether the engine answers, and says that the container has ended."""
@@ -154,36 +166,60 @@ class Container:
             return False
 
     def remove(self) -> None:
-        """From any thread. If the engine is out of reach, closing the line still ends the container."""
+        """From any thread. If the engine is out of reach, closing the socket still ends the container."""
         with self._lock:
             if self._removed:
                 return
             with suppress(*CONNECTION_FAULTS):
                 remove(self._client, self.name)
-            if self._line is not None:
+            if self._socket is not None:
                 with suppress(OSError):
-                    self._line.shutdown(socket.SHUT_RDWR)
+                    self._socket.shutdown(socket.SHUT_RDWR)
                 self._attachment.close()
-                self._line.close()
+                self._socket.close()
             self._removed = True
 
-    def _reply(self) -> int:
-        if (reply := next(self._replies, None)) is None:
-            raise ContainerGone
-        return int(reply)
+    def _reply(self) -> list[int]:
+        for descriptor, data in self._replies:
+            if descriptor != _STANDARD_ERROR and all(map(bytes.isdigit, data.split())):
+                return list(map(int, data.split()))
+            self._errors += data
+        raise ContainerGone
+
+    def _check_start(self, markers: Sequence[tuple[str, Path]]) -> None:
+        try:
+            (unseen,) = self._reply()
+        except ContainerGone:
+            self._client.ping()  # raises if it is the engine that has gone
+            raise DiedAtStart(self._errors) from None
+        if unseen and os.path.lexists(marker := markers[unseen - 1][1]):
+            raise MachineError(UNSEEN_FOLDER, marker.parent)
 
 
-def _landmarks(mounts: Mapping[str, Folder], probes: ExitStack) -> list[tuple[str, Path]]:
+@contextmanager
+def unseen_mounts_named() -> Iterator[None]:
+    """An engine that lacks a mount's folder altogether refuses to create the container."""
+    try:
+        yield
+    except APIError as error:
+        if missing := re.search(
+            r"(?:bind source path does not exist: |statfs )(.+?)(?:: no such|$)", str(error.explanation)
+        ):
+            raise MachineError(UNSEEN_FOLDER, missing[1]) from error
+        raise
+
+
+def _markers(mounts: Mapping[str, Folder], probes: ExitStack) -> list[tuple[str, Path]]:
     """For each mount, a file that must be visible in it: its path inside and on the host."""
     found = []
     for inside, folder in mounts.items():
         if not folder.path.is_dir():
             continue
-        landmark = next((entry for entry in folder.path.iterdir() if entry.name.isprintable()), None)
-        if landmark is None and folder.writable:
-            landmark = folder.path / f".rocm-pipeline-{uuid.uuid4().hex}"
-            landmark.touch()
-            probes.callback(landmark.unlink, missing_ok=True)
-        if landmark is not None:
-            found.append((f"{inside}/{landmark.name}", landmark))
+        marker = next((entry for entry in folder.path.iterdir() if entry.name.isprintable()), None)
+        if marker is None and folder.writable:
+            marker = folder.path / f".rocm-pipeline-{uuid.uuid4().hex}"
+            marker.touch()
+            probes.callback(marker.unlink, missing_ok=True)
+        if marker is not None:
+            found.append((f"{inside}/{marker.name}", marker))
     return found

@@ -19,21 +19,24 @@ from docker.types import DeviceRequest
 
 from pipeline.errors import MachineError
 from pipeline.executors.base import KILLED, Cancelled, Folder, Outcome, Step, container_path
-from pipeline.executors.container import HOME, Container, ContainerGone
+from pipeline.executors.container import HOME, Container, ContainerGone, DiedAtStart
 from pipeline.executors.engine import CONNECTION_FAULTS, LOST, engine_errors, engine_system, sweep
+from pipeline.executors.engine_setup import EngineSetup
 from pipeline.executors.environment import Launch, prepare
 from pipeline.executors.gpus import amd_devices
 from pipeline.executors.network import PIP_FILE
 from pipeline.redaction import MaskedLog
+from pipeline.text import printable
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SHARED_MEMORY = "16g"  # a ceiling, not a reservation: PyTorch's workers outgrow Docker's 64 MB
+_OOM_SCORE = 500  # if steps side by side exhaust the machine, the kernel kills one of them and not its services
 
 
 @dataclass
 class _Session:
     container: Container | None = None
-    shape: object = None  # all that is fixed when a container starts
+    settings: object = None  # everything that is fixed when a container starts
 
 
 class DockerExecutor:
@@ -65,7 +68,7 @@ class DockerExecutor:
 
     def run(self, step: Step, log: Path) -> Outcome:
         launch = self._prepare(step)
-        with self.session(), MaskedLog(log, launch.secrets) as output, self._faults(step):
+        with self.session(), MaskedLog(log, launch.secrets) as output, self._faults(step, output):
             outcome = self._execute(self._container_for(step, launch), step, launch, output)
             if self._cancelled:
                 raise Cancelled
@@ -73,6 +76,8 @@ class DockerExecutor:
                 output.note(f"step '{step.name}' timed out after {step.timeout:g} s and was killed")
             if outcome.out_of_memory:
                 output.note(f"step '{step.name}' ran out of memory, and the kernel killed one of its processes")
+            if outcome.out_of_processes:
+                output.note(f"step '{step.name}' reached its limit on processes, and the kernel refused it more")
             if outcome.timed_out or self._windows:  # Windows has no supervisor to clear up after a step
                 self._discard(self._thread.session)
             return outcome
@@ -108,7 +113,7 @@ class DockerExecutor:
         watchdog.start()
         try:
             status = container.execute(launch.argv, launch.cwd, launch.env, output.write, step.timeout)
-            exhausted = container.kill_leftovers()
+            memory, processes = container.kill_leftovers()
         except (ContainerGone, *CONNECTION_FAULTS):
             if not expired.is_set():
                 raise
@@ -116,21 +121,27 @@ class DockerExecutor:
             watchdog.cancel()
         if expired.is_set():
             return Outcome(KILLED, time.monotonic() - began, timed_out=True)
-        return Outcome(status, time.monotonic() - began, out_of_memory=exhausted and status != 0)
+        seconds, failed = time.monotonic() - began, status != 0
+        return Outcome(status, seconds, out_of_memory=memory and failed, out_of_processes=processes and failed)
 
     @contextmanager
-    def _faults(self, step: Step) -> Iterator[None]:
-        """Names the cause when a step breaks off, and sees to it that no later step gets its container."""
+    def _faults(self, step: Step, output: MaskedLog | None = None) -> Iterator[None]:
+        """Names the cause when a step is cut short, and removes its container so that no later step gets it."""
         session: _Session = self._thread.session
         doing = f"running step '{step.name}'"
         try:
             with engine_errors(doing):
                 try:
                     yield
+                except DiedAtStart as error:
+                    if output:
+                        output.write(error.args[0])
+                    said = printable(error.args[0][-2000:].decode(errors="replace")).strip() or "it printed nothing"
+                    raise MachineError(f"The container of step '{step.name}' died at its start: {said}") from error
                 except (ContainerGone, *CONNECTION_FAULTS) as error:
                     if self._cancelled:
                         raise Cancelled from None
-                    if session.container and session.shape and session.container.was_stopped():
+                    if session.container and session.settings and session.container.was_stopped():
                         raise MachineError(
                             f"The container of step '{step.name}' was killed from outside, or its connection to "
                             "the Docker engine was lost. Run the same command again."
@@ -147,8 +158,8 @@ class DockerExecutor:
         mounts = {self.locate(name, folder): folder for name, folder in launch.folders.items()}
         # A folder that was wiped and made again has a new inode, and an old mount would not follow it.
         inodes = {inside: folder.path.stat().st_ino for inside, folder in mounts.items()}
-        shape = (mounts, inodes, step.network, step.gpus, step.memory, env)
-        if session.container is None or session.shape != shape:
+        settings = (mounts, inodes, step.network, step.gpus, step.memory, step.processes, env)
+        if session.container is None or session.settings != settings:
             self._discard(session)
             with self._lock:
                 if self._cancelled:
@@ -157,7 +168,7 @@ class DockerExecutor:
                 self._containers.add(session.container)
             sweep(self._client)
             session.container.start(self.identity, mounts, self._user, env or {}, self._limits(step))
-            session.shape = shape
+            session.settings = settings
         return session.container
 
     def _discard(self, session: _Session) -> None:
@@ -165,7 +176,7 @@ class DockerExecutor:
             session.container.remove()
             with self._lock:
                 self._containers.discard(session.container)
-        session.container = session.shape = None
+        session.container = session.settings = None
 
     def _prepare(self, step: Step) -> Launch:
         if self._cancelled:
@@ -179,25 +190,28 @@ class DockerExecutor:
             # Under Hyper-V isolation the defaults are 1 GB and two processors.
             memory = step.memory or psutil.virtual_memory().total
             return {"network_mode": "nat" if step.network else "none", "mem_limit": memory, "cpu_count": os.cpu_count()}
+        setup = self._setup
         limits: dict[str, Any] = {
             "init": True,
             "network_mode": "host" if step.network else "none",  # so that a proxy or index on loopback is in reach
             "shm_size": _SHARED_MEMORY,
-            "security_opt": ["no-new-privileges", *(["label=disable"] if "selinux" in self._security else [])],
+            "security_opt": setup.security_options,
+            "oom_score_adj": _OOM_SCORE,
+            "pids_limit": step.processes or setup.process_limit,
         }
         groups: set[int] = set()
         if sys.platform != "win32":
             groups.update(os.getgroups())
-        if step.memory:
-            limits |= {"mem_limit": step.memory, "memswap_limit": step.memory}
+        if most := step.memory or setup.memory_limit:
+            limits |= {"mem_limit": most, "memswap_limit": most}
         if step.gpus == "amd":
             limits["devices"] = [str(device) for device in amd_devices()]
             groups |= {device.stat().st_gid for device in amd_devices() if device.exists()}
         if step.gpus == "nvidia":
             limits["device_requests"] = [DeviceRequest(count=-1, capabilities=[["gpu"]])]
-        if "userns" in self._security:
+        if setup.userns_remap:
             limits["userns_mode"] = "host"
-        if "rootless" not in self._security:
+        if not setup.root_is_caller:
             limits["group_add"] = sorted(map(str, groups))
         return limits
 
@@ -206,22 +220,21 @@ class DockerExecutor:
         return engine_system(self._client) == "windows"
 
     @cached_property
-    def _security(self) -> set[str]:
-        options = self._client.info().get("SecurityOptions") or ()
-        return {option.split(",")[0].removeprefix("name=") for option in options}
+    def _setup(self) -> EngineSetup:
+        return EngineSetup.of(self._client)
 
     @property
     def _user(self) -> str:
-        """Whoever makes files that belong to the caller. Under a rootless engine, that is the container's root."""
+        """The user in the container whose files belong to the caller outside it."""
         if sys.platform == "win32":
             return ""
-        return "0:0" if "rootless" in self._security else f"{os.getuid()}:{os.getgid()}"
+        return "0:0" if self._setup.root_is_caller else f"{os.getuid()}:{os.getgid()}"
 
     @cached_property
     def _base_environment(self) -> dict[str, str]:
         with engine_errors("reading the image"):
-            settings = self._client.images.get(self.identity).attrs["Config"].get("Env") or ()
-        of_image = dict(setting.partition("=")[::2] for setting in settings)
+            variables = self._client.images.get(self.identity).attrs["Config"].get("Env") or ()
+        of_image = dict(variable.partition("=")[::2] for variable in variables)
         if self._windows:
             return of_image
         if of_image.get("PIP_CONFIG_FILE") == PIP_FILE:  # the settings of the machine and day that built the image

@@ -1,6 +1,7 @@
-"""The connection to the container engine, and the marks by which our containers are found again."""
+"""The connection to the container engine, and the labels that identify our containers."""
 
 import errno
+import importlib.util
 import os
 import socket
 import sys
@@ -15,11 +16,14 @@ from typing import Any, Literal
 import docker
 import psutil
 from docker import DockerClient
+from docker.context import ContextAPI
+from docker.context.config import get_current_context_name
 from docker.credentials import StoreError
 from docker.errors import APIError, DockerException, NotFound
 from urllib3.exceptions import HTTPError
 
 from pipeline.errors import MachineError
+from pipeline.redaction import without_credentials
 
 HOST_LABEL = "rocm-pipeline.host"
 OWNER_LABEL = "rocm-pipeline.owner"
@@ -29,10 +33,10 @@ _REMOVAL_SECONDS = 30
 
 
 def connect() -> DockerClient:
+    where = _chosen_address()
     try:
         return docker.from_env(max_pool_size=64)  # asks for the engine's version, so it is also the check
     except CONNECTION_FAULTS as error:
-        where = f" at {address}" if (address := os.environ.get("DOCKER_HOST")) else ""
         if "PermissionError" in str(error) or "Access is denied" in str(error):
             raise MachineError(
                 f"This user has no permission to use the Docker engine{where}. "
@@ -42,6 +46,25 @@ def connect() -> DockerClient:
             f"No Docker engine answers{where}. Install and start Docker, "
             "or build with this machine's own compilers: --executor host."
         ) from error
+
+
+def _chosen_address() -> str:
+    """For messages: where DOCKER_HOST or the Docker context points. Refuses a choice that cannot work."""
+    if address := os.environ.get("DOCKER_HOST"):
+        where = f" at {without_credentials(address)}"
+    elif (name := os.environ.get("DOCKER_CONTEXT") or get_current_context_name()) == "default":
+        return ""
+    else:
+        try:
+            address = ContextAPI.kwargs_from_context(name)["base_url"]
+        except Exception as error:  # docker-py raises a bare Exception for a damaged context
+            # With a missing context it would use the default engine, which the user did not choose.
+            message = f"The Docker context '{name}' does not exist or is damaged. See 'docker context ls'."
+            raise MachineError(message) from error
+        where = f" at {without_credentials(address)} (Docker context '{name}')"
+    if address.startswith("ssh://") and not importlib.util.find_spec("paramiko"):
+        raise MachineError(f"The Docker engine{where} needs the Python package paramiko, and a shared file system.")
+    return where
 
 
 def engine_system(client: DockerClient) -> Literal["linux", "windows"]:

@@ -19,6 +19,7 @@ from requests import Response
 from pipeline.errors import MachineError
 from pipeline.executors.base import Cancelled
 from pipeline.executors.engine import CONNECTION_FAULTS, engine_system, remove
+from pipeline.executors.engine_setup import EngineSetup
 from pipeline.images.dockerfile import is_executable
 from pipeline.paths import cache_root
 from pipeline.redaction import MaskedLog
@@ -56,7 +57,11 @@ class Builder:
         self, tag: str, files: Mapping[str, Path | bytes], args: Mapping[str, str], dockerfile: str = "Dockerfile"
     ) -> None:
         """`files` is the whole context, by name."""
-        network = "host" if engine_system(self.client) == "linux" else None
+        options: dict[str, Any] = {}
+        if engine_system(self.client) == "linux":
+            setup = EngineSetup.of(self.client)
+            limits = {"memory": setup.memory_limit} if setup.memory_limit else None
+            options = {"network_mode": setup.build_network, "container_limits": limits}
         with tempfile.TemporaryFile(dir=cache_root()) as context:
             with tarfile.open(fileobj=context, mode="w") as archive:
                 for name, content in files.items():
@@ -69,10 +74,10 @@ class Builder:
                     dockerfile=dockerfile,
                     tag=tag,
                     buildargs=dict(args),
-                    network_mode=network,
                     rm=True,
                     forcerm=True,
                     decode=True,
+                    **options,
                 )
             )
 
@@ -92,7 +97,7 @@ class Builder:
         except APIError as error:
             raise Refused(self._shown(str(error.explanation))) from error
         finally:
-            if container:  # the engine removes it too, but some time after we have hung up
+            if container:  # the engine removes it too, but some time after we disconnect
                 with suppress(*CONNECTION_FAULTS):
                     remove(self.client, container)
 
@@ -102,7 +107,7 @@ class Builder:
 
     @contextmanager
     def _interruptible(self) -> Iterator[None]:
-        """Hangs up when the work should stop, which is how the engine is told to give up."""
+        """Disconnects when the work should stop, which makes the engine cancel it."""
         caller, done = threading.get_ident(), threading.Event()
         responses: list[Response] = []
 
@@ -110,7 +115,7 @@ class Builder:
             if threading.get_ident() == caller:
                 responses.append(response)
 
-        def hang_up() -> None:
+        def disconnect() -> None:
             for response in responses:
                 with suppress(OSError, RuntimeError, ValueError):  # it has ended already
                     response.raw.shutdown()
@@ -120,7 +125,7 @@ class Builder:
                 try:
                     self.check()
                 except (Cancelled, MachineError):
-                    hang_up()
+                    disconnect()
 
         self.client.api.hooks["response"].append(remember)
         threading.Thread(target=watch, daemon=True).start()
@@ -132,7 +137,7 @@ class Builder:
         finally:
             done.set()
             self.client.api.hooks["response"].remove(remember)
-            hang_up()
+            disconnect()
 
 
 def add_file(archive: tarfile.TarFile, name: str, content: Path | bytes) -> None:

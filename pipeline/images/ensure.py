@@ -3,10 +3,11 @@
 import re
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from docker import DockerClient
+from docker.errors import APIError
 from docker.utils import parse_repository_tag
 
 from pipeline.errors import BadInput, MachineError
@@ -59,7 +60,7 @@ def ensure_image(
         with MaskedLog(log, host.secrets) as output:
             maker = _Maker(Builder(client, output, timeout, time.monotonic(), cancelled), host, notify)
             image = image or maker.once(tag, lambda: maker.make(tag, dockerfile, args, remote))
-            if remote and push:
+            if remote and push and not maker.in_registry(remote):
                 maker.publish(tag, remote)
             return image
 
@@ -89,6 +90,7 @@ class _Maker:
     builder: Builder
     host: HostSettings
     notify: Callable[[str], None]
+    pulled: set[str] = field(default_factory=set)
 
     def once(self, tag: str, make: Callable[[], None]) -> Image:
         """Of all threads and runs that want the image, one makes it and the others wait."""
@@ -116,6 +118,15 @@ class _Maker:
         else:
             self._build(tag, dockerfile, args)
 
+    def in_registry(self, remote: str) -> bool:
+        """A push needs write access even if it would change nothing, and most jobs have none."""
+        if remote in self.pulled:
+            return True
+        try:
+            return bool(self.builder.client.api.inspect_distribution(remote))  # type: ignore[no-untyped-call]
+        except APIError:
+            return False
+
     def publish(self, tag: str, remote: str) -> None:
         self.notify(f"Pushing {remote}")
         self.builder.client.api.tag(tag, *parse_repository_tag(remote))
@@ -134,6 +145,7 @@ class _Maker:
             self.builder.pull(reference)
         except Refused as error:
             return str(error)
+        self.pulled.add(reference)
         return None
 
     def _build(self, tag: str, dockerfile: Path, args: Mapping[str, str]) -> None:

@@ -33,8 +33,15 @@ class HostSettings:
         return cls(debian_mirror(), security_mirror(), package_proxies(), {k: v for k, v in pip.items() if v})
 
     @property
+    def addresses(self) -> list[str]:
+        """The mirrors, proxies and indexes that a build uses."""
+        proxies = [value for name, value in self.proxies.items() if name.lower() != "no_proxy"]
+        indexes = [url for name in (*PIP_LOCATIONS, "PIP_PROXY") for url in self.pip.get(name, "").split()]
+        return [self.mirror, *filter(None, [self.security_mirror]), *proxies, *indexes]
+
+    @property
     def secrets(self) -> list[str]:
-        return credentials([self.mirror, self.security_mirror or "", *self.proxies.values(), *self.pip.values()])
+        return credentials(self.addresses)
 
     @property
     def build_args(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import uuid
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -18,6 +19,8 @@ from pipeline.executors import container
 from pipeline.executors.base import Folder
 from pipeline.executors.docker import DockerExecutor
 from pipeline.executors.engine import OWNER_LABEL, connect, engine_system, owner_labels
+from pipeline.executors.engine_checks import check_mounts, check_start
+from pipeline.images.ensure import ensure_image
 from pipeline.store.entries import empty_folder
 from tests.support.engine import ENGINE, relay
 from tests.support.images import python_image
@@ -148,6 +151,40 @@ def test_running_out_of_memory_is_told_from_other_kills(in_docker, work, log):
     assert (starved.exit_code, starved.out_of_memory) == (1, True)
     assert (killed.exit_code, killed.out_of_memory) == (137, False)
     assert log.read_text().count("ran out of memory") == 1
+
+
+def test_a_step_has_limits_by_default(in_docker, client, work, log):
+    with in_docker.session():
+        assert in_docker.run(shell("cat /etc/hostname >id", work), log).ok
+        config = client.api.inspect_container((work / "id").read_text().strip())["HostConfig"]
+    assert 0.5 < config["Memory"] / client.info()["MemTotal"] < 1 and config["PidsLimit"] >= 8192
+
+
+def test_a_step_that_starts_too_many_processes_is_stopped_and_the_next_runs(in_docker, work, log):
+    with in_docker.session():
+        greedy = in_docker.run(shell("for n in $(seq 80); do sleep 60 >&- 2>&- & done", work, processes=40), log)
+        plain = in_docker.run(shell("exit 1", work, processes=40), log)
+    assert (greedy.ok, greedy.out_of_processes, plain.exit_code, plain.out_of_processes) == (False, True, 1, False)
+    assert log.read_text().count("reached its limit on processes") == 1
+
+
+def test_a_container_that_dies_at_its_start_gives_its_own_error(client, containers, work, log):
+    (work / "Dockerfile").write_text(f"FROM scratch\nCOPY Dockerfile /{uuid.uuid4().hex}\n")
+    image = ensure_image(client, dockerfile=work / "Dockerfile", log=work / "image.log")
+    try:
+        with pytest.raises(MachineError, match=r"step 'try' died at its start: .*/bin/sh.*No such file"):
+            DockerExecutor(client, image.id).run(shell("true", work), log)
+        assert "No such file" in log.read_text() and containers() == []
+    finally:
+        client.api.remove_image(image.id, force=True)
+
+
+def test_doctors_checks_on_a_real_engine(client, containers, cache):
+    check_start(client, python_image().id, cache)
+    check_mounts(client, cache, [ROOT])
+    with pytest.raises(MachineError, match="absent: The Docker engine does not see"):
+        check_mounts(client, cache, [cache / "absent"])
+    assert containers() == []
 
 
 def test_a_container_killed_from_outside_is_named(in_docker, client, containers, work, log):

@@ -178,7 +178,10 @@ def test_a_pushed_image_is_pulled_and_not_built_again(client, built, registry, w
     pushed = ensure_image(client, push=True, **options)
     client.api.remove_image(pushed.id, force=True)
 
-    assert ensure_image(client, **options) == pushed
+    said = []
+    for _ in "pulled", "already here":
+        assert ensure_image(client, push=True, notify=said.append, **options) == pushed
+    assert not [text for text in said if text.startswith("Pushing")]
     assert built == [pushed.tag]
     with closed_port() as port, pytest.raises(MachineError, match="is built, but could not be pushed"):
         ensure_image(client, push=True, **options | {"registry": f"127.0.0.1:{port}/gone"})
