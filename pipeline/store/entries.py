@@ -14,7 +14,7 @@ import msgspec
 from filelock import BaseFileLock, FileLock, Timeout
 
 from pipeline.errors import MachineError
-from pipeline.store.digests import folder_digests
+from pipeline.store.manifest import manifest_of
 
 _MANIFEST = "manifest.json"
 _FILES = "files"
@@ -58,7 +58,7 @@ class Slot:
     def finished(self) -> Path | None:
         """The entry's files. A damaged entry is dropped, so that its stage runs again."""
         manifest = self._entry / _MANIFEST
-        if manifest.is_file() and manifest.read_bytes() == msgspec.json.encode(folder_digests(self._entry / _FILES)):
+        if manifest.is_file() and manifest.read_bytes() == msgspec.json.encode(manifest_of(self._entry / _FILES)):
             manifest.touch()  # `clean` drops the least recently used first
             return self._entry / _FILES
         self.discard()
@@ -72,7 +72,7 @@ class Slot:
         return empty_folder(self._draft / _FILES)
 
     def publish(self) -> Path:
-        (self._draft / _MANIFEST).write_bytes(msgspec.json.encode(folder_digests(self._draft / _FILES)))
+        (self._draft / _MANIFEST).write_bytes(msgspec.json.encode(manifest_of(self._draft / _FILES)))
         self._draft.rename(self._entry)
         return self._entry / _FILES
 
@@ -103,7 +103,7 @@ class Store:
             lock.release()
 
     def announce_use(self) -> BaseFileLock:
-        """Other processes cannot be `alone` as long as the result is referred to."""
+        """Keep the returned lock alive to block `clean`."""
         (self.root / "users").mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.root / "users" / f"{os.getpid()}-{uuid.uuid4().hex}", thread_local=False)
         with self.lock("users"):
