@@ -1,7 +1,8 @@
 """ccache and sccache: how steps reach them, and what they saved."""
 
+import os
+import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from pipeline.recipes.job import Job
 from pipeline.store.digests import digest
 
 _STATS = "compiler-cache.log"
+_READ_BY_COMPILERS = re.compile(r"HIPCC_|HIP_CLANG_PATH|NVCC_|CCC_|_?CL_?$")
 
 
 def launchers(cell: Cell) -> dict[str, str]:
@@ -19,23 +21,29 @@ def launchers(cell: Cell) -> dict[str, str]:
     return {f"CMAKE_{language}_COMPILER_LAUNCHER": tool for language in languages}
 
 
-def with_compiler_cache(step: Step, job: Job, cache: Path, source_files: Iterable[str]) -> Step:
-    """These settings cannot change what a step makes, so they are added after its cache key is computed."""
+def with_compiler_cache(step: Step, job: Job, cache: Path, toolchain: object) -> Step:
+    """These settings cannot change what a step makes, so they are in no cache key. `toolchain` is its identity."""
     settings = job.cell.toolchain.compiler_cache
     if settings.tool == "none":
         return step
     folder = cache / settings.tool
     folder.mkdir(parents=True, exist_ok=True)
+    # Both tools have a direct mode, which misses a new header that shadows an old one or that `__has_include` finds.
     env = {
         "ccache": {
             "CCACHE_DIR": "${ccache}",
             "CCACHE_MAXSIZE": "50G",
             "CCACHE_STATSLOG": f"${{build}}/{_STATS}",
-            # ccache's direct mode misses a new header that shadows an old one. It hashes this variable, which
-            # C++ ignores, so when the set of files changes it checks the preprocessor's output instead.
-            "OBJC_INCLUDE_PATH": f"/{digest(ascii(list(source_files)))[:16]}",
+            "CCACHE_NODIRECT": "1",
+            "CCACHE_COMMENTS": "1",  # a comment can decide a warning, such as that for a fall-through
+            "CCACHE_NAMESPACE": _namespace(step, job, toolchain),
         },
-        "sccache": {"SCCACHE_DIR": "${ccache}", "SCCACHE_IDLE_TIMEOUT": "0"},
+        "sccache": {
+            "SCCACHE_DIR": "${ccache}",
+            "SCCACHE_IDLE_TIMEOUT": "0",
+            "SCCACHE_DIRECT": "false",
+            "SCCACHE_C_CUSTOM_CACHE_BUSTER": _namespace(step, job, toolchain),
+        },
     }[settings.tool]
     return replace(
         step,
@@ -44,6 +52,14 @@ def with_compiler_cache(step: Step, job: Job, cache: Path, source_files: Iterabl
         pass_env=(*step.pass_env, *settings.pass_env),
         network=step.network or settings.network,
     )
+
+
+def _namespace(step: Step, job: Job, toolchain: object) -> str:
+    """What a compiler cache does not see: the compiler behind a wrapper such as hipcc, and variables that add flags."""
+    stated, rocm = {*job.cell.toolchain.env, *job.component.env}, job.cell.toolchain.rocm
+    variables = {name: value for name, value in step.env.items() if name in stated or _READ_BY_COMPILERS.match(name)}
+    passed = {name: os.environ.get(name) for name in job.component.pass_env}
+    return digest(ascii(toolchain), rocm and rocm.version, variables, passed)[:16]
 
 
 def take_statistics(job: Job) -> dict[str, int]:

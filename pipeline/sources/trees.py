@@ -138,6 +138,12 @@ class Trees:
     def changed(self, before: str, after: str) -> list[str]:
         return git.names(self.healing(lambda: self.objects.run("diff-tree", "-r", "-z", "--name-only", before, after)))
 
+    def edited_in_place(self, before: str, after: str) -> set[str] | None:
+        """The regular files with new contents. None if anything else differs: a name, a mode or a link."""
+        fields = git.names(self.objects.run("diff-tree", "-r", "-z", "--raw", before, after))
+        modes = {tuple(header.lstrip(":").split()[:2]) for header in fields[::2]}
+        return set(fields[1::2]) if modes <= {("100644", "100644"), ("100755", "100755")} else None
+
     def diff(self, before: str, after: str) -> str:
         return git.text(self.healing(lambda: self.objects.run("diff-tree", "-p", before, after)))
 

@@ -10,7 +10,7 @@ from pipeline.stages.base import StageResult, Task
 
 
 def as_run(task: Task, step: Step) -> Step:
-    return with_compiler_cache(step, task.job, task.context.store.root, task.source_files)
+    return with_compiler_cache(step, task.job, task.context.store.root, task.executor.identity)
 
 
 def run_in_workspace(task: Task, steps: Sequence[Step]) -> StageResult:

@@ -60,3 +60,21 @@ def _gaps(shards: Sequence[SuiteRecord], gpus: int, today: date) -> Iterator[str
     for excused in (excused for shard in shards for excused in shard.excused):
         if excused.until and excused.until < today:
             yield f"has a failure whose waiver ended on {excused.until}: {excused.test}"
+
+
+def unchecked_promises(cells: Sequence[Cell], run: Run) -> Iterator[str]:
+    """A promise that no cell could check may be misspelt, so it must not pass for kept."""
+    answers = [((check.component, check.patch, check.promise), check) for check in run.promises]
+    checked = {promise for promise, check in answers if check.state != "not-checkable"}
+    details = {promise: check.detail for promise, check in reversed(answers)}
+    promised = dict.fromkeys(
+        (name, patch.name, promise)
+        for cell in cells
+        for name, component in cell.components.items()
+        for patch in component.patches
+        if patch.promises
+        for promise in (*patch.promises.tests, *patch.promises.symbols)
+    )
+    for promise in (promise for promise in promised if promise not in checked):
+        why = details.get(promise, "no cell of the run is one that it is promised for")
+        yield f"patch {promise[1]} promises {promise[2]}, which no cell could check: {why}"
