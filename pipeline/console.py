@@ -1,8 +1,9 @@
-"""Lines that neither a terminal nor a GitHub Actions runner takes for an order."""
+"""Lines that hold no secret, and that neither a terminal nor a GitHub Actions runner takes for a command."""
 
 import re
 from typing import TextIO
 
+from pipeline.redaction import mask
 from pipeline.text import printable
 
 # The runner's comparisons may pass over invisible characters, so those cannot stay to disguise a command.
@@ -12,7 +13,7 @@ _COMMAND_START = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
 
 def inert(text: str) -> str:
     """The runner obeys `::name::` at the start of a line, blanks aside, and `##[name]` anywhere."""
-    visible = _INVISIBLE.sub("", printable(text))
+    visible = _INVISIBLE.sub("", printable(mask(text)))
     return _COMMAND_START.sub(r"\1\\::", visible).replace("##[", "##\\[")
 
 

@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from pipeline.cli import main
 from pipeline.paths import CACHE_VARIABLE
+from pipeline.redaction import reset_secrets
 from tests.support.needs import missing_for
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -41,6 +42,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def cache(tmp_path_factory, monkeypatch):
     """Every test gets an empty cache of its own, and none of the caller's CI settings."""
+    reset_secrets()
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv(CACHE_VARIABLE, str(folder))
     for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_"))]:

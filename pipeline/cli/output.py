@@ -7,13 +7,15 @@ from collections.abc import Mapping
 import msgspec
 
 from pipeline.console import inert, write_line
+from pipeline.redaction import mask_record
 
 JSON_FORMAT = 1
 
 
 def print_json(document: Mapping[str, object]) -> None:
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode({"format": JSON_FORMAT, **document})) + b"\n")
+    text = msgspec.json.encode(mask_record({"format": JSON_FORMAT, **document}))
+    sys.stdout.buffer.write(msgspec.json.format(text) + b"\n")
     sys.stdout.buffer.flush()
 
 

@@ -1,8 +1,10 @@
 """From a matrix's name or file to a validated Matrix, with its included files and patch queues."""
 
+import os
 from collections.abc import Iterator
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from pipeline.config.matrix import BACKENDS, SYSTEMS, Matrix
 from pipeline.config.schema import Context, validate
 from pipeline.errors import BadInput, Problem
 from pipeline.paths import shipped
+from pipeline.redaction import credentials, remember_secrets
 from pipeline.text import suggestion
 
 SECTIONS = ("toolchains", "components", "suites")
@@ -39,7 +42,23 @@ def load_matrix(path: Path, *, check_pins: bool = True, check_paths: bool = True
     problems += _cycle(document)
     names = {section: list(_table(document, section)) for section in SECTIONS}
     context = Context(names=names, axes=axes, check_pins=check_pins, check_paths=check_paths)
-    return validate(Matrix, document, path, context, problems)
+    public = [*chain(*axes.values()), *chain(*names.values())]
+    remember_secrets(credentials(_urls(document, set())), public)
+    matrix = validate(Matrix, document, path, context, problems)
+    variables = [name for part in matrix.components.values() for name in part.pass_env]
+    variables += [name for toolchain in matrix.toolchains.values() for name in toolchain.compiler_cache.pass_env]
+    passed = [os.environ.get(name, "") for name in variables]
+    remember_secrets([*passed, *credentials(passed)])  # a test may print what a reused build put into an artifact
+    return matrix
+
+
+def _urls(node: Any, seen: set[int]) -> Iterator[str]:
+    if isinstance(node, str) and "://" in node:
+        yield str(node)
+    elif isinstance(node, dict | list) and id(node) not in seen:  # an alias is walked once
+        seen.add(id(node))
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _urls(child, seen)
 
 
 def matrix_document(path: Path, problems: list[Problem]) -> Table:

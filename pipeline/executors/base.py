@@ -37,7 +37,7 @@ class Step:
     pass_env: tuple[str, ...] = ()  # host variables to pass on; their values never reach a log or a record
     gpus: Literal["amd", "nvidia"] | None = None
     jobs: int = 1
-    memory: int | None = None  # bytes; without a limit of its own, a container gets the engine's default
+    memory: int | None = None  # bytes; by default the toolchain's limit
     processes: int | None = None  # threads count too
 
 

@@ -43,7 +43,11 @@ class DockerExecutor:
     name = "docker"
     isolated = True
 
-    def __init__(self, client: DockerClient, image_id: str) -> None:
+    def __init__(
+        self, client: DockerClient, image_id: str, memory: int | None = None, processes: int | None = None
+    ) -> None:
+        """`memory` and `processes` limit each step that has no limit of its own."""
+        self._memory, self._processes = memory, processes
         self.identity = image_id
         self._client = client
         self._lock = threading.RLock()  # cancel() may interrupt its own thread, from a signal handler
@@ -68,7 +72,7 @@ class DockerExecutor:
 
     def run(self, step: Step, log: Path) -> Outcome:
         launch = self._prepare(step)
-        with self.session(), MaskedLog(log, launch.secrets) as output, self._faults(step, output):
+        with self.session(), MaskedLog(log) as output, self._faults(step, output):
             outcome = self._execute(self._container_for(step, launch), step, launch, output)
             if self._cancelled:
                 raise Cancelled
@@ -188,7 +192,7 @@ class DockerExecutor:
             if step.gpus:
                 raise MachineError(f"Step '{step.name}' needs a GPU, which Windows containers lack. Use the host.")
             # Under Hyper-V isolation the defaults are 1 GB and two processors.
-            memory = step.memory or psutil.virtual_memory().total
+            memory = step.memory or self._memory or psutil.virtual_memory().total
             return {"network_mode": "nat" if step.network else "none", "mem_limit": memory, "cpu_count": os.cpu_count()}
         setup = self._setup
         limits: dict[str, Any] = {
@@ -197,12 +201,12 @@ class DockerExecutor:
             "shm_size": _SHARED_MEMORY,
             "security_opt": setup.security_options,
             "oom_score_adj": _OOM_SCORE,
-            "pids_limit": step.processes or setup.process_limit,
+            "pids_limit": step.processes or self._processes or setup.process_limit,
         }
         groups: set[int] = set()
         if sys.platform != "win32":
             groups.update(os.getgroups())
-        if most := step.memory or setup.memory_limit:
+        if most := step.memory or self._memory or setup.memory_limit:
             limits |= {"mem_limit": most, "memswap_limit": most}
         if step.gpus == "amd":
             limits["devices"] = [str(device) for device in amd_devices()]

@@ -8,7 +8,7 @@ from pipeline.errors import MachineError
 from pipeline.executors.base import Executor, Folder, Step, expand, placeholders
 from pipeline.executors.gpus import visibility
 from pipeline.executors.network import network_settings
-from pipeline.redaction import credentials
+from pipeline.redaction import credentials, remember_secrets
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,10 @@ class Launch:
     cwd: str
     env: dict[str, str]
     folders: dict[str, Folder]
-    secrets: list[str]
 
 
 def prepare(executor: Executor, step: Step, base: Mapping[str, str], *, windows: bool) -> Launch:
-    """`base` is the toolchain's own environment. Creates the step's writable folders."""
+    """`base` is the toolchain's own environment. Creates the step's writable folders, and registers its secrets."""
     try:
         for folder in step.folders.values():
             if folder.writable and not folder.path.exists():
@@ -34,6 +33,7 @@ def prepare(executor: Executor, step: Step, base: Mapping[str, str], *, windows:
         raise MachineError(f"Step '{step.name}' cannot use a folder: {error.strerror}.", error.filename) from error
     values = placeholders(executor, step)
     passed = {name: os.environ[name] for name in step.pass_env if name in os.environ}
+    remember_secrets([*passed.values(), *credentials([*network.values(), *passed.values()])])
     declared = {name: expand(value, values) for name, value in step.env.items()}
     layers = (base, network, visibility(), passed, declared)
     env = {name.upper() if windows else name: value for layer in layers for name, value in layer.items()}
@@ -45,5 +45,4 @@ def prepare(executor: Executor, step: Step, base: Mapping[str, str], *, windows:
         cwd=expand(step.cwd, values),
         env=env,
         folders={**step.folders, **host_folders},
-        secrets=[*passed.values(), *credentials([*network.values(), *passed.values()])],
     )

@@ -54,7 +54,7 @@ class HostExecutor:
 
     def run(self, step: Step, log: Path) -> Outcome:
         launch = self._prepare(step)
-        with MaskedLog(log, launch.secrets) as output:
+        with MaskedLog(log) as output:
             if not (program := _program(step, launch)):
                 output.note(f"{launch.argv[0]}: no such program")
                 return Outcome(_NOT_FOUND, 0)

@@ -22,7 +22,7 @@ from pipeline.executors.engine import CONNECTION_FAULTS, engine_system, remove
 from pipeline.executors.engine_setup import EngineSetup
 from pipeline.images.dockerfile import is_executable
 from pipeline.paths import cache_root
-from pipeline.redaction import MaskedLog
+from pipeline.redaction import MaskedLog, mask
 from pipeline.text import printable
 
 _CONTAINER = re.compile(r" ---> Running in ([0-9a-f]{12})\n")
@@ -103,7 +103,7 @@ class Builder:
 
     def _shown(self, message: str) -> str:
         self.log.write(f"{message}\n".encode())
-        return printable(self.log.masked(message)).strip()
+        return printable(mask(message)).strip()
 
     @contextmanager
     def _interruptible(self) -> Iterator[None]:

@@ -16,7 +16,7 @@ from pipeline.images.builder import Builder, Refused
 from pipeline.images.dockerfile import base_image, context_files, image_tag, read_dockerfile
 from pipeline.images.host_layer import HostSettings
 from pipeline.paths import cache_root
-from pipeline.redaction import MaskedLog
+from pipeline.redaction import MaskedLog, credentials, remember_secrets
 from pipeline.store.digests import digest
 from pipeline.store.entries import Store
 from pipeline.text import printable
@@ -57,7 +57,8 @@ def ensure_image(
         if image and not (remote and push):
             return image
         host = HostSettings.read()
-        with MaskedLog(log, host.secrets) as output:
+        remember_secrets(credentials(host.addresses))
+        with MaskedLog(log) as output:
             maker = _Maker(Builder(client, output, timeout, time.monotonic(), cancelled), host, notify)
             image = image or maker.once(tag, lambda: maker.make(tag, dockerfile, args, remote))
             if remote and push and not maker.in_registry(remote):

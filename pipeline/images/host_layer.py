@@ -40,10 +40,6 @@ class HostSettings:
         return [self.mirror, *filter(None, [self.security_mirror]), *proxies, *indexes]
 
     @property
-    def secrets(self) -> list[str]:
-        return credentials(self.addresses)
-
-    @property
     def build_args(self) -> dict[str, str]:
         # Older engines record all_proxy in the history, and the two schemes cover apt and pip.
         proxies = {name: value for name, value in self.proxies.items() if name.lower() != "all_proxy"}

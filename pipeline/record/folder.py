@@ -9,6 +9,7 @@ import msgspec
 from pipeline.errors import BadInput
 from pipeline.files import write_atomically
 from pipeline.record.run import FORMAT, Run
+from pipeline.redaction import mask_record
 
 Value = TypeVar("Value")
 _MOST_INDENTED_BYTES = 32 * 2**20  # nobody reads more by eye, and indenting triples the memory
@@ -22,15 +23,15 @@ INVENTORY = "inventory.json.zst"
 
 
 def write_json(path: Path, value: object) -> None:
-    """The file appears whole or not at all."""
-    text = msgspec.json.encode(value)
+    """The file appears whole or not at all. A record is written with its secrets masked."""
+    text = msgspec.json.encode(mask_record(value) if isinstance(value, msgspec.Struct) else value)
     write_atomically(path, msgspec.json.format(text, indent=1) + b"\n" if len(text) < _MOST_INDENTED_BYTES else text)
 
 
 def read_json(path: Path, kind: type[Value]) -> Value:
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadInput(f"the file is damaged or of another kind: {error}", path) from error
 
 

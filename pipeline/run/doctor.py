@@ -9,6 +9,7 @@ from pipeline.config.pins import Source
 from pipeline.errors import PipelineError
 from pipeline.executors.gpus import Gpu, detect_gpus
 from pipeline.plan.cells import Cell
+from pipeline.recipes.job import SCRIPTS
 from pipeline.record.suites import Status
 from pipeline.redaction import without_credentials
 from pipeline.runtime.context import Context
@@ -43,29 +44,52 @@ def examine(context: Context, cells: Sequence[Cell]) -> Examination:
     gpus, by_label = detect_gpus(), dict(zip(sources, reached, strict=True))
     context.store.root.mkdir(parents=True, exist_ok=True)
     free, resources = shutil.disk_usage(context.store.root).free, context.resources
-    hungriest = max(part.memory_per_job for cell in cells for part in cell.components.values())
+    per_job = max(part.memory_per_job for cell in cells for part in cell.components.values())
+    in_docker = [cell for cell in cells if context.toolchains.kind(cell) == "docker"]
+    engine = _engine(context, in_docker) if in_docker else None
     checks = [
-        *([_engine()] if any(context.toolchains.kind(cell) == "docker" for cell in cells) else []),
+        *([engine] if engine else []),
         Check("git", bool(git := shutil.which("git")), git or "not on PATH"),
         Check("disk", free >= 5 * 2**30, f"{free / 2**30:.0f} GiB free for the cache in {context.store.root}"),
-        Check("memory", resources.memory >= hungriest, f"{resources.memory / 2**30:.0f} GiB, {resources.cores} cores"),
+        Check("memory", resources.memory >= per_job, f"{resources.memory / 2**30:.0f} GiB, {resources.cores} cores"),
         *reached,
     ]
-    return Examination(checks, gpus, [_prediction(context, cell, by_label, gpus) for cell in cells])
+    return Examination(checks, gpus, [_support(context, cell, by_label, engine, gpus) for cell in cells])
 
 
 def _label(source: Source) -> str:
     return without_credentials(str(source.repository or source.url or source.file or source.path))
 
 
-def _engine() -> Check:
-    from pipeline.executors.engine import connect
+def _engine(context: Context, cells: Sequence[Cell]) -> Check:
+    from pipeline.executors import engine_checks
+    from pipeline.executors.engine import connect, engine_errors, inspect_image
+    from pipeline.executors.engine_setup import EngineSetup
+    from pipeline.images.dockerfile import image_tag
+    from pipeline.images.host_layer import HostSettings
 
+    toolchains = {cell.toolchain_name: cell.toolchain for cell in cells if cell.toolchain.builds_on == "linux"}
     try:
-        version = connect().version()
+        with engine_errors("asking for its version"):
+            client = connect()
+            version = client.version()
+            detail = f"Docker {version['Version']}, {version['Os']} containers"
+            if version["Os"] != "linux":
+                return Check("engine", True, detail)
+            setup = EngineSetup.of(client)
+            engine_checks.check_version(client)
+            engine_checks.check_mounts(client, context.store.root, [SCRIPTS])
+            for toolchain in toolchains.values():
+                tag = image_tag(toolchain.dockerfile, toolchain.args) if toolchain.dockerfile else toolchain.image
+                if image := inspect_image(client, str(tag)):
+                    engine_checks.check_start(client, image["Id"], context.store.root)
+                elif toolchain.dockerfile and not toolchain.registry:
+                    engine_checks.check_loopback(setup, HostSettings.read().addresses)
     except PipelineError as refusal:
         return Check("engine", False, str(refusal))
-    return Check("engine", True, f"Docker {version['Version']}, {version['Os']} containers")
+    memory = f"{setup.memory_limit / 2**30:.0f} GiB" if setup.memory_limit else "any memory (it cannot limit that)"
+    processes = f"{setup.process_limit:,} processes" if setup.process_limit else "any processes (it cannot limit them)"
+    return Check("engine", True, f"{', '.join([detail, *setup.names])}; a step may use {memory} and {processes}")
 
 
 def _source(context: Context, label: str, source: Source) -> Check:
@@ -85,11 +109,15 @@ def _host_fault(context: Context, cell: Cell) -> str | None:
     return None
 
 
-def _prediction(context: Context, cell: Cell, sources: dict[str, Check], gpus: Sequence[Gpu]) -> CellSupport:
+def _support(
+    context: Context, cell: Cell, sources: dict[str, Check], engine: Check | None, gpus: Sequence[Gpu]
+) -> CellSupport:
     try:
         obstacle, system = context.toolchains.obstacle(cell), context.toolchains.system(cell)
     except PipelineError:
         return CellSupport(cell.id, cell.required, "no Docker engine", dict.fromkeys(cell.suites, "no Docker engine"))
+    if engine and not engine.ok and context.toolchains.kind(cell) == "docker":
+        obstacle = obstacle or "the Docker engine failed its check"
     obstacle = obstacle or _host_fault(context, cell)
     lost = [name for name, part in cell.components.items() if not sources[_label(part.source)].ok]
     earlier: dict[str, Status] = dict.fromkeys(cell.suites, "passed")

@@ -1,6 +1,5 @@
 """Per-test results: how several of one test combine, and the file that holds a shard's."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
@@ -10,12 +9,9 @@ from msgspec.structs import replace
 from pipeline.errors import BadInput
 from pipeline.record.folder import RunFolder
 from pipeline.record.suites import PASSING, Result, Results, SuiteRecord
+from pipeline.redaction import mask, mask_record
 from pipeline.text import printable
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from pipeline.zstd import zstd
 
 Tests = dict[str, Result]
 REASON_LENGTH = 300
@@ -25,8 +21,8 @@ _WEIGHT = {state: weight for weight, state in enumerate(("not-run", "skip", "xfa
 
 
 def _storable(text: str) -> str:
-    """A test's message may hold lone surrogates, which UTF-8 cannot."""
-    return printable(text).encode(errors="replace").decode()
+    """A test's message may hold lone surrogates, which UTF-8 cannot. A secret is masked before it can be cut in two."""
+    return printable(mask(text)).encode(errors="replace").decode()
 
 
 def brief(reason: str) -> str:
@@ -65,7 +61,7 @@ def add_results(
 
 
 def write_results(path: Path, results: Results) -> None:
-    path.write_bytes(zstd.compress(msgspec.json.encode(results)))
+    path.write_bytes(zstd.compress(msgspec.json.encode(mask_record(results))))
 
 
 def read_results(path: Path) -> Results:
@@ -74,7 +70,7 @@ def read_results(path: Path) -> Results:
             results = msgspec.json.decode(file.read(_MAX_BYTES), type=Results)
     except FileNotFoundError as error:
         raise BadInput("the run names this file of test results, but lacks it; copy the whole run", path) from error
-    except (msgspec.DecodeError, zstd.ZstdError, EOFError) as error:
+    except (msgspec.DecodeError, zstd.ZstdError, EOFError, UnicodeDecodeError, RecursionError) as error:
         raise BadInput(f"the file of test results is damaged: {error}", path) from error
     return results
 

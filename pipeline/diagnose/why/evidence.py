@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pipeline.record.evidence import Compilation, Evidence
 from pipeline.record.findings import Finding
+from pipeline.redaction import mask
 
 GENERATED = "<build>/"
 _WORD = re.compile(r"""(?:\\"|"(?:\\.|[^"\\])*"|[^\s"])+""")
@@ -70,7 +71,7 @@ def _options(build_dir: Path) -> dict[str, str]:
 
 
 def _kept(name: str, value: str) -> str:
-    return "***" if _SECRET_NAME.search(name) else re.sub(r"(?<=://)[^/@\s]+@", "***@", value)[:_VALUE_LENGTH]
+    return "***" if _SECRET_NAME.search(name) else re.sub(r"(?<=://)[^/@\s]+@", "***@", mask(value))[:_VALUE_LENGTH]
 
 
 def _define(text: str) -> tuple[str, str]:
