@@ -24,6 +24,7 @@ MODULES = {
     "sources.pins.editing": "config.editing",
     "sources.placement": "patches.placement",
     "sources.queue_files": "patches.queue_files",
+    "sources.retries": "retries",
     "sources.trying": "sources.overrides",
     "suites.bed": "suites.environment",
     "workflows.bisect.graph": "bisect.graph",

@@ -139,12 +139,12 @@ def _refresh(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> E
     from pipeline.patches.queues import queues
     from pipeline.patches.refresh import Refresher, abort
 
-    chosen = queues(files.load(), args.cell, args.component)
     if args.abort:
+        chosen = queues(files.load(), args.cell, args.component)
         removed = [str(folder) for folder in abort(trees, files, chosen)]
         print_json({"removed": removed}) if args.json else say(f"removed {counted(len(removed), 'conflict folder')}")
         return Exit.PASSED
-    rows = Refresher(trees, files, args.hipified, progress).refresh(chosen)
+    rows = Refresher(trees, files, args.hipified, progress).refresh(args.cell, args.component)
     states = {row.state for row in rows}
     status = Exit.FAILED if "conflict" in states else Exit.INCOMPLETE if "not-checked" in states else Exit.PASSED
     if args.json:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pipeline.config.document import Table, Text
 from pipeline.errors import BadInput
+from pipeline.files import atomic_path
 from pipeline.paths import shipped
 
 MAX_BYTES = 16 * 2**20
@@ -36,14 +37,9 @@ def refuse_installed(path: Path) -> None:
 
 def write_text(path: Path, text: str) -> None:
     """Whole or not at all, and through a link."""
-    path = path.resolve()
-    draft = path.with_name(path.name + ".part")
-    try:
+    with atomic_path(path.resolve()) as draft:
         draft.write_bytes(text.encode())
         shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,13 @@ from pipeline.errors import MachineError
 from pipeline.executors.network import certificates
 from pipeline.images.mirrors import MIRROR_VARIABLE
 from pipeline.redaction import without_credentials
+from pipeline.retries import Transient, Unreachable, retried
 
 # Fingerprints of the Debian Archive Automatic Signing Keys of bookworm and trixie, as in debian-archive-keyring 2025.1.
 SIGNING_KEYS = ("b8b80b5b623eab6ad8775c45b7c5d7d6350947f8", "04b54c3cdca79751b16bc6b5225629df75b188bd")
 _KEYRING = re.compile(r"\./usr/share/keyrings/debian-archive-keyring\.(pgp|gpg)")
 _LARGEST = 256 << 20  # bytes of any download, and of the unpacked index
-_ATTEMPTS = 3
+_PAUSES = (0.2, 1.0)  # seconds before each further try
 
 Package = Mapping[str, str]  # the fields of its entry in the index
 
@@ -75,24 +76,28 @@ class Archive:
         )
 
     def _download(self, path: str, sha256: str | None) -> bytes:
-        for _ in range(_ATTEMPTS):
+        def attempt() -> bytes:
+            kind: type[MachineError] = Transient
             try:
                 content = self._get(path)
             except requests.HTTPError as error:
-                fault = f"the mirror answered {error.response.status_code}"
+                status = error.response.status_code
+                kind, fault = MachineError if status in (401, 403, 404) else kind, f"the mirror answered {status}"
             except requests.exceptions.SSLError:
-                fault = "its certificate is not trusted"
+                kind, fault = MachineError, "its certificate is not trusted"
             except requests.exceptions.ChunkedEncodingError:
                 fault = "the download was cut short"
             except requests.RequestException:
-                fault = "the mirror cannot be reached"
+                kind, fault = Unreachable, "the mirror cannot be reached"
             else:
                 if sha256 in (None, hashlib.sha256(content).hexdigest()):
                     return content
                 fault = "the download is corrupt (its SHA-256 is not the one that the archive lists)"
-        raise MachineError(
-            f"Could not fetch {self._name}/{path}: {fault}. Try again, or name another mirror in {MIRROR_VARIABLE}."
-        )
+            raise kind(
+                f"Could not fetch {self._name}/{path}: {fault}. Try again, or name another mirror in {MIRROR_VARIABLE}."
+            )
+
+        return retried(attempt, pauses=_PAUSES)
 
     def _get(self, path: str) -> bytes:
         self._check()

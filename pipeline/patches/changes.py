@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from pipeline.errors import BadInput, MachineError
-from pipeline.patches.upstream_status import Identity, standing
 from pipeline.redaction import without_credentials
+from pipeline.retries import Notify
 from pipeline.sources import git
 from pipeline.sources.addresses import Address
 from pipeline.sources.commits import inlined
 from pipeline.sources.history import history
 from pipeline.sources.objects import EMPTY_TREE, Objects
 from pipeline.sources.remotes import UnknownCommit, fetch_commit, has_commit, remote_refs
-from pipeline.sources.retries import Notify
+from pipeline.sources.upstream_status import Identity, has_title_of, proves, standing
 
 OPEN_FOR_SECONDS = 600  # how long the commits of a pull request that has not landed are taken as current
 
@@ -35,11 +35,12 @@ class Pull(Struct):
     commits: list[str]  # oldest first
     landed: bool
     base: str | None = None  # given when the commits alone would not do: the change is then one diff from here
+    by_number: bool = False  # only a number in their messages says that these commits are the pull request
     asked: float = 0
 
     @property
     def current(self) -> bool:
-        return self.landed or time.time() - self.asked < OPEN_FOR_SECONDS
+        return (self.landed and not self.by_number) or time.time() - self.asked < OPEN_FOR_SECONDS
 
 
 def commit_of(objects: Objects, repositories: Sequence[str], commit: str, notify: Notify) -> Commit:
@@ -86,13 +87,12 @@ def tree_diff(objects: Objects, before: str, after: str, folder: str = "") -> by
 
 
 def pull_of(objects: Objects, repository: str, number: int, notify: Notify, *, fresh: bool = False) -> Pull:
-    key = ("pull", without_credentials(repository), number)
+    key = ("pull-2", without_credentials(repository), number)
     known = None if fresh else objects.recall(key, Pull)
     if known and known.current:
         return known
     try:
-        ask = _ask_github if Address.of(repository).on_github else _ask_git
-        pull = ask(objects, repository, number, notify)
+        pull = _ask(objects, repository, number, notify)
     except MachineError as fault:
         if not known:
             raise
@@ -101,6 +101,15 @@ def pull_of(objects: Objects, repository: str, number: int, notify: Notify, *, f
     pull.asked = time.time()
     objects.remember(key, pull)
     return pull
+
+
+def _ask(objects: Objects, repository: str, number: int, notify: Notify) -> Pull:
+    if Address.of(repository).on_github:
+        try:
+            return _ask_github(objects, repository, number, notify)
+        except MachineError as fault:
+            notify(f"asking git instead: {fault}")
+    return _ask_git(objects, repository, number, notify)
 
 
 def _ask_github(objects: Objects, repository: str, number: int, notify: Notify) -> Pull:
@@ -124,9 +133,19 @@ def _ask_git(objects: Objects, repository: str, number: int, notify: Notify) -> 
     head = next((refs[name] for name in names if name in refs), None)
     if tip := refs.get("HEAD"):
         with history(objects, repository, notify, tip, *filter(None, [head])) as commits:
-            if landings := standing(commits, tip, Identity(pull_request=number, repository=repository)):
-                return Pull([landing.id for landing in landings], landed=True)
-            own = [commit.id for commit in commits.log("--no-merges", f"{tip}..{head}")] if head else []
+            identity = Identity(pull_request=number, repository=repository)
+            candidates = standing(commits, tip, identity)
+            logged = commits.log("--no-merges", f"{tip}..{head}") if head else []
+            landings = [
+                commit
+                for commit in candidates
+                if proves(commit, identity)
+                or has_title_of(commit, (one.message for one in logged))
+                or (head and commits.contains(head, commit.id))
+            ]
+        if landings or (candidates and not head):
+            return Pull([commit.id for commit in landings or candidates], landed=True, by_number=not landings)
+        own = [commit.id for commit in logged]
         if head and own:
             return _unlanded(objects, repository, own, head, tip, notify)
     shown = without_credentials(repository)

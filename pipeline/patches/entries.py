@@ -15,15 +15,15 @@ from pipeline.patches.diffs import Mail, checksum, read_mails
 from pipeline.patches.placement import Placement, Target, folder_of
 from pipeline.patches.queue_files import with_entries, without_entry
 from pipeline.patches.queues import Editing, QueueFiles, as_written, queues
-from pipeline.patches.upstream_status import pull_request_of
 from pipeline.redaction import without_credentials
+from pipeline.retries import Notify
 from pipeline.sources.addresses import Address, storable
 from pipeline.sources.fetch import fetch, resolve_ref
 from pipeline.sources.history import history
 from pipeline.sources.overrides import named_change
 from pipeline.sources.remotes import is_local, located
-from pipeline.sources.retries import Notify
 from pipeline.sources.trees import Trees
+from pipeline.sources.upstream_status import pull_request_of
 from pipeline.text import listed, suggestion
 
 MAX_RANGE = 500

@@ -14,13 +14,13 @@ from pipeline.patches.placement import Placement, Target, folder_of
 from pipeline.patches.queues import CellQueue
 from pipeline.record.findings import Finding
 from pipeline.record.sources import SourceRecord
+from pipeline.retries import Notify
 from pipeline.sources import git
 from pipeline.sources.commits import Module
 from pipeline.sources.fetch import fetch
 from pipeline.sources.folders import ask
 from pipeline.sources.objects import SUBMODULE, Objects
 from pipeline.sources.remotes import FETCH, bare_repository, checked, fetch_commit, located, run_remote_git
-from pipeline.sources.retries import Notify
 from pipeline.sources.trees import Trees
 
 

@@ -12,7 +12,7 @@ from pipeline.patches.placement import Outcome, Placement, Target
 from pipeline.record.findings import Finding, Location, finding_id
 from pipeline.record.sources import PatchRecord, SourceRecord
 from pipeline.redaction import without_credentials
-from pipeline.sources.retries import Notify, silent
+from pipeline.retries import Notify, silent
 from pipeline.sources.trees import Trees
 
 __all__ = ["Patched", "apply_patches", "conflict_finding", "outcome_of", "verify_checksums"]
@@ -72,7 +72,7 @@ def outcome_of(target: Target, tree: str, patch: Patch, *, verify: bool = True) 
 
     try:
         return target.trees.objects.once(
-            ("patch", tree, what, where), Outcome, Placement(target, tree, patch).outcome, good
+            ("patch-2", tree, what, where), Outcome, Placement(target, tree, patch).outcome, good
         )
     except PipelineError as refusal:
         refusal.problems = [Problem(f"patch '{patch.name}': {p.message}", p.file, p.line) for p in refusal.problems]

@@ -11,18 +11,24 @@ from pipeline.config.pins import Patch, Source
 from pipeline.errors import BadInput, MachineError
 from pipeline.patches.applying import Conflict, DiffStep, advance, apply, placed
 from pipeline.patches.changes import OPEN_FOR_SECONDS, commit_of, diff_between, pull_of, tree_diff
-from pipeline.patches.diffs import Mail, read_mails
-from pipeline.patches.upstream_status import Identity, linked_pull_request, links_to, pull_request_of, standing
+from pipeline.patches.diffs import Mail, hunks, read_mails
 from pipeline.record.sources import SourceRecord
+from pipeline.retries import Notify, silent
 from pipeline.sources import git
-from pipeline.sources.addresses import Address
 from pipeline.sources.commits import Module, inlined
 from pipeline.sources.folders import head_of
 from pipeline.sources.history import Logged, history
 from pipeline.sources.pinned_by import resolved
 from pipeline.sources.remotes import is_local
-from pipeline.sources.retries import Notify, silent
 from pipeline.sources.trees import Trees, selector
+from pipeline.sources.upstream_status import (
+    Identity,
+    has_title_of,
+    linked_pull_request,
+    proves,
+    pull_request_of,
+    standing,
+)
 
 
 class Outcome(Struct):
@@ -77,6 +83,7 @@ class Placement:
         self._objects, self._notify = target.trees.objects, target.notify
         self._commit: str | None = None
         self._expires: float | None = None
+        self._by_number = False
 
     def outcome(self) -> Outcome:
         patch = self._patch
@@ -86,12 +93,18 @@ class Placement:
         files = list(dict.fromkeys(path for part in self.parts for path in part.step.paths))
         result = self._advance()
         found = Outcome(self._tree, commit=self._commit, files=files, expires=self._expires)
+        if result == self._tree and self._by_number:
+            raise BadInput(
+                f"the source has {(self._commit or '')[:12]}, but only its number says that it is pull request "
+                f"{patch.pull_request}, and a fork's history also holds its upstream's numbers. The repository has "
+                f"no refs/pull/{patch.pull_request}/head to tell; name the commit instead, or drop the patch"
+            )
         if result == self._tree:
             found.there = "the source does not have that commit's change" if patch.revert else "the same content"
             found.there = found.there if files else "it changes no file that the component keeps"
             return found
         # An adapted copy can stand elsewhere, so that the patch still applies. Its number is then the only sign.
-        ask = not patch.revert and (isinstance(result, list) or patch.pull_request)
+        ask = not (patch.revert or self._by_number) and (isinstance(result, list) or patch.pull_request)
         if ask and (known := self._from_history(self._identity(), files, conflicts=isinstance(result, list))):
             return known
         if isinstance(result, list):
@@ -128,7 +141,8 @@ class Placement:
         if not (home := self._pull_home) or not patch.pull_request:
             raise BadInput("the source is not a repository, so the pull request needs a 'repository'")
         pull = pull_of(self._objects, home, patch.pull_request, self._notify)
-        self._commit, self._expires = pull.commits[-1], None if pull.landed else pull.asked + OPEN_FOR_SECONDS
+        self._commit, self._by_number = pull.commits[-1], pull.by_number
+        self._expires = None if pull.landed else pull.asked + OPEN_FOR_SECONDS
         return [self._commit_part([home], commit, base=pull.base) for commit in pull.commits]
 
     def _commit_part(self, homes: Sequence[str], name: str, *, backward: bool = False, base: str | None = None) -> Part:
@@ -191,7 +205,7 @@ class Placement:
         except MachineError as fault:
             raise MachineError(f"only the source's history can tell whether it is there already: {fault}") from fault
         for landing in reversed(landings):
-            if known := self._confirmed(module, landing, identity, files):
+            if known := self._confirmed(module, landing, identity, files, conflicts):
                 return known
         if shallow and conflicts and identity.pull_request:
             raise BadInput(
@@ -200,19 +214,35 @@ class Placement:
             )
         return None
 
-    def _confirmed(self, module: Module, landing: Logged, what: Identity, files: list[str] | None) -> Outcome | None:
-        """A message is not enough: the commit must be about the same thing, and not have been undone in silence."""
-        if files is None and Address.of(what.repository or "").on_github and not links_to(landing.message, what):
-            return None  # a fork's history also holds its upstream's pull request of that number
+    def _confirmed(
+        self, module: Module, landing: Logged, what: Identity, files: list[str] | None, conflicts: bool
+    ) -> Outcome | None:
+        """A message is not enough: the commit must make the same change, and no later commit may have undone it."""
+        proven = proves(landing, what)
+        if files is None and not proven:
+            return None
         step = self._commit_part([module.repository], landing.id).step
-        subject = landing.message.partition("\n")[0]
-        if files is not None and not set(files) & set(step.paths):
-            titles = (part.mail.message.partition("\n")[0].split(" (#")[0] for part in self.parts)
-            if not any(title and title in subject for title in titles):
+        if files is not None and not has_title_of(landing, (part.mail.message for part in self.parts)):
+            alike = proven or _same_lines([part.step for part in self.parts], step, conflicts)
+            if not (alike and set(files) & set(step.paths)):
                 return None
         again = advance(self._objects, self._tree, step)
         if isinstance(again, str) and again != self._tree:
             return None
+        subject = landing.message.partition("\n")[0]
         name = f"pull request {what.pull_request}" if what.pull_request else "it"
         there = f"{name} is in the history as {landing.id[:12]} ({subject})"
         return Outcome(self._tree, there, landing.id, files or list(step.paths))
+
+
+def _same_lines(patch: Sequence[DiffStep], commit: DiffStep, conflicts: bool) -> bool:
+    """Whether a commit adds most of the new lines of a patch or, if that conflicts, replaced most of its old ones."""
+
+    def lines(steps: Sequence[DiffStep], sign: bytes) -> set[bytes]:
+        changed = (line[1:] for step in steps for hunk in hunks(step.diff) for line in hunk.lines if line[:1] == sign)
+        return {b"".join(line.split()) for line in changed if re.search(rb"\w", line)}
+
+    def shares(sign: bytes) -> bool:
+        return 2 * len(lines(patch, sign) & lines([commit], sign)) > len(lines(patch, sign))
+
+    return shares(b"+") or (conflicts and shares(b"-"))

@@ -11,9 +11,10 @@ from pipeline.config.editing import refuse_installed, write_text
 from pipeline.config.load import load_matrix, matrix_document
 from pipeline.config.matrix import Component, Matrix
 from pipeline.errors import BadInput
+from pipeline.files import write_atomically
 from pipeline.plan.expand import plan_cells, select
+from pipeline.retries import Notify
 from pipeline.sources.pinned_by import resolved
-from pipeline.sources.retries import Notify
 from pipeline.sources.trees import Trees
 from pipeline.text import suggestion
 
@@ -103,10 +104,7 @@ def _set(file: Path, content: str | bytes | None) -> None:
     elif isinstance(content, str):
         write_text(file, content)
     else:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_name(file.name + ".part")
-        draft.write_bytes(content)
-        draft.replace(file)
+        write_atomically(file, content)
 
 
 def as_written(path: Path, holder: Path) -> str:

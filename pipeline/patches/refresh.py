@@ -15,13 +15,14 @@ from pipeline.patches.applying import DiffStep, advance, apply, lf
 from pipeline.patches.changes import commit_of, tree_diff
 from pipeline.patches.conflicts import ConflictWorktree
 from pipeline.patches.diffs import Mail, checksum, checksum_fault, hunks
+from pipeline.patches.entries import drop
 from pipeline.patches.patching import outcome_of
 from pipeline.patches.placement import Part, Placement, Target, folder_of
 from pipeline.patches.queue_files import with_key_renamed, with_value
-from pipeline.patches.queues import CellQueue, Editing, QueueFiles, as_written
-from pipeline.patches.status import NEEDS_HIPIFY, hipified_tree
+from pipeline.patches.queues import CellQueue, Editing, QueueFiles, as_written, queues
+from pipeline.patches.status import NEEDS_HIPIFY, hipified_tree, patch_status
+from pipeline.retries import Notify
 from pipeline.sources.fetch import fetch
-from pipeline.sources.retries import Notify
 from pipeline.sources.trees import Trees
 
 _DIFFSTAT = re.compile(rb"(?<=\n---\n)(?: .*\n)+\n\Z")
@@ -30,19 +31,19 @@ _DIFFSTAT = re.compile(rb"(?<=\n---\n)(?: .*\n)+\n\Z")
 class Refreshed(Struct):
     component: str
     patch: str
-    state: Literal["unchanged", "rewritten", "already-there", "conflict", "not-checked"]
+    state: Literal["unchanged", "rewritten", "already-there", "dropped", "conflict", "not-checked"]
     detail: str = ""
     new_checksum: bool = False
     folder: str | None = None  # in which to settle the conflict
     files: list[str] = []  # those of the folder that need a decision
 
 
-def abort(trees: Trees, files: QueueFiles, queues: Sequence[CellQueue]) -> list[Path]:
-    desks = [_desk(trees, files, queue.name, patch) for queue in queues for patch in queue.component.patches]
-    return [worktree.folder for worktree in desks if worktree.clear()]
+def abort(trees: Trees, files: QueueFiles, chosen: Sequence[CellQueue]) -> list[Path]:
+    worktrees = [_worktree(trees, files, queue.name, patch) for queue in chosen for patch in queue.component.patches]
+    return [worktree.folder for worktree in worktrees if worktree.clear()]
 
 
-def _desk(trees: Trees, files: QueueFiles, component: str, patch: Patch) -> ConflictWorktree:
+def _worktree(trees: Trees, files: QueueFiles, component: str, patch: Patch) -> ConflictWorktree:
     return ConflictWorktree(
         trees, (patch.file.parent if patch.file else files.folder(component)) / f"{patch.name}.conflict"
     )
@@ -56,12 +57,18 @@ class Refresher:
     notify: Notify
     done: dict[tuple[str, str], Refreshed] = field(default_factory=dict)
 
-    def refresh(self, queues: Sequence[CellQueue]) -> list[Refreshed]:
+    def refresh(self, cells: Sequence[str], components: Sequence[str]) -> list[Refreshed]:
         """A patch is rewritten for the first cells that have it; for the others it must then apply."""
-        for queue in queues:
-            if queue.component.patches and not self._queue(queue):
-                break
+        if all(self._queue(queue) for queue in queues(self.files.load(), cells, components) if queue.component.patches):
+            self._verify(queues(self.files.load(), cells, components))
         return list(self.done.values())
+
+    def _verify(self, chosen: Sequence[CellQueue]) -> None:
+        """A rewrite for later cells can break earlier ones, so the last word is that of `patches status`."""
+        for row in patch_status(self.trees, chosen, [], self.hipified, self.notify).rows:
+            if row.state == "conflict":
+                detail = f"it still conflicts in {row.cells[0]} ({row.detail}); give it a patch of its own with 'when'"
+                self.done[row.component, row.patch] = Refreshed(row.component, row.patch, "conflict", detail)
 
     def _queue(self, queue: CellQueue) -> bool:
         # All of the source, or a rewritten patch would lose its changes to the files that `only` leaves out.
@@ -71,7 +78,9 @@ class Refresher:
         starts["after-hipify"] = hipified_tree(self.trees, self.hipified) if self.hipified else None
         current = {patch.name: patch for patch in self.files.load().components[queue.name].patches}
         for stage, tree in starts.items():
-            for patch in [current[patch.name] for patch in queue.component.patches if patch.stage == stage]:
+            for patch in [current[patch.name] for patch in queue.component.patches if patch.name in current]:
+                if patch.stage != stage:
+                    continue
                 if not tree:
                     self._note(Refreshed(queue.name, patch.name, "not-checked", NEEDS_HIPIFY), patch)
                 elif not (tree := self._patch(queue, target, tree, patch)):
@@ -95,7 +104,7 @@ class Refresher:
                     "give each a patch of its own with 'when'"
                 )
             return outcome.tree
-        worktree = _desk(self.trees, self.files, queue.name, patch)
+        worktree = _worktree(self.trees, self.files, queue.name, patch)
         if outcome.there or not (patch.file or outcome.conflicts):
             self._tidy(worktree)
             self._note(Refreshed(*key, "already-there" if outcome.there else "unchanged", outcome.there), patch)
@@ -111,7 +120,9 @@ class Refresher:
                 return None
             mails += [self._rewritten(part, tree, after)] if after != tree else []
             tree = after
-        if not mails:
+        if not mails and outcome.conflicts:
+            self._drop(queue, patch)
+        elif not mails:
             self._note(Refreshed(*key, "already-there", "nothing is left of it after the merge"), patch)
         elif mails == [part.mail for part in placement.parts]:
             self._note(Refreshed(*key, "unchanged"), patch)
@@ -120,6 +131,20 @@ class Refresher:
             self._note(row, patch)
         self._tidy(worktree)
         return tree
+
+    def _drop(self, queue: CellQueue, patch: Patch) -> None:
+        """Nothing is left of the patch, and as it stands it would conflict in every build. Its file is kept."""
+        for other in queues(self.files.load(), components=[queue.name]):
+            names = [one.name for one in other.component.patches]
+            if patch.name in names and other.component.source != queue.component.source:
+                raise BadInput(
+                    f"nothing is left of patch '{patch.name}' in {queue.cells[0]}, but {other.cells[0]} has another "
+                    "pin; limit the patch to the cells that need it with 'when'"
+                )
+        drop(self.files, patch.name, queue.name, keep_file=True)
+        detail = "nothing is left of it after the merge, so its entry is removed"
+        kept = f"; its file stays at {patch.file}" if patch.file else ""
+        self.done[queue.name, patch.name] = Refreshed(queue.name, patch.name, "dropped", detail + kept)
 
     def _tidy(self, worktree: ConflictWorktree) -> None:
         """Other cells, or another pin, may have the conflict that these have not."""

@@ -16,12 +16,12 @@ from pipeline.patches.placement import Outcome, Target
 from pipeline.patches.queues import CellQueue
 from pipeline.record.findings import Finding
 from pipeline.redaction import without_credentials
+from pipeline.retries import Notify
 from pipeline.sources.addresses import Address
 from pipeline.sources.fetch import fetch
 from pipeline.sources.objects import SUBMODULE
 from pipeline.sources.overrides import named_source, patches_from, repository_of
 from pipeline.sources.remotes import UnknownCommit
-from pipeline.sources.retries import Notify
 from pipeline.sources.trees import Trees
 from pipeline.text import suggestion
 

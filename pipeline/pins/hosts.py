@@ -8,6 +8,7 @@ from pipeline.config.pins import Source
 from pipeline.errors import MachineError
 from pipeline.paths import cache_root
 from pipeline.redaction import without_credentials
+from pipeline.retries import Notify, Unreachable
 from pipeline.single_flight import SingleFlight
 from pipeline.sources import git, github
 from pipeline.sources.addresses import Address
@@ -16,7 +17,6 @@ from pipeline.sources.github_api import NotFound
 from pipeline.sources.history import expand_commit, history
 from pipeline.sources.pinned_by import file_in_commit, resolved
 from pipeline.sources.remotes import checked, remote_refs
-from pipeline.sources.retries import Notify, Unreachable
 from pipeline.sources.trees import Trees
 from pipeline.store.entries import Store
 

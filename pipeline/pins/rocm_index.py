@@ -12,8 +12,8 @@ from packaging.version import InvalidVersion, Version
 
 from pipeline.errors import BadInput, MachineError
 from pipeline.redaction import without_credentials
+from pipeline.retries import retried
 from pipeline.sources.downloads import Missing, http_get
-from pipeline.sources.retries import retried, silent
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 _PLATFORMS = {"linux": "linux", "windows": "win_"}
@@ -108,7 +108,7 @@ def _file_names(url: str) -> list[str]:
             return response.headers.get("content-type", ""), response.text
 
     try:
-        kind, page = retried(get, silent)
+        kind, page = retried(get)
         if "json" in kind:
             return [file["filename"] for file in json.loads(page).get("files", []) if not file.get("yanked")]
     except Missing:

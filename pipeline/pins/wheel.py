@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pipeline.pins.model import Pin
 from pipeline.redaction import without_credentials
+from pipeline.retries import silent
 from pipeline.sources.downloads import obtain
-from pipeline.sources.retries import silent
 from pipeline.sources.wheel_origin import wheel_origin
 
 _URL = re.compile(r"((?:https?|file)://[^?#]+\.whl(?:\?[^#]*)?)(?:#sha256=([0-9a-f]{64}))?", re.IGNORECASE)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from pipeline.config.pins import Source
+from pipeline.config.pins import DependentSource, Source
 from pipeline.errors import PipelineError
 from pipeline.executors.gpus import Gpu, detect_gpus
 from pipeline.plan.cells import Cell
@@ -58,6 +58,8 @@ def examine(context: Context, cells: Sequence[Cell]) -> Examination:
 
 
 def _label(source: Source) -> str:
+    if isinstance(source, DependentSource):
+        return f"{source.component}, pinned by {_label(source.torch)}"
     return without_credentials(str(source.repository or source.url or source.file or source.path))
 
 

@@ -1,31 +1,39 @@
 """Tar and zip files as trees. Members go straight into git's objects, so none is ever written by its own name."""
 
+import errno
 import gzip
 import hashlib
 import io
 import lzma
 import re
 import stat
+import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from posixpath import normpath
+from typing import IO, Self
 
 from pipeline.errors import BadInput
+from pipeline.files import atomic_path
 from pipeline.sources import git
 from pipeline.sources.objects import LINK, Entry, Objects
-from pipeline.sources.trees import selector
 
 MAX_MEMBERS = 1_000_000
 MAX_BYTES = 16 * 2**30
 MAX_RATIO = 200  # of unpacked to packed size, for what unpacks to more than SMALL
 SMALL = 256 * 2**20
-_UNREADABLE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
+MAX_DEPTH = 100
+MAX_PATH_BYTES = 2048
+MAX_NAME_BYTES = 255
+# KeyError is a hard link to nothing, and RuntimeError an encrypted zip or an endless chain of tar headers.
+_UNREADABLE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error, EOFError)
+_MALFORMED = (KeyError, RuntimeError, ValueError, OverflowError, MemoryError, OSError)
 
 
 @dataclass(frozen=True)
@@ -36,14 +44,16 @@ class _Member:
     open: Callable[[], IO[bytes] | None]
 
 
-def read_archive(objects: Objects, archive: Path, only: Sequence[str]) -> str:
+def read_archive(objects: Objects, archive: Path, keep: Callable[[str], bool]) -> str:
     try:
         with archive.open("rb") as file:
             is_zip = file.read(2) == b"PK" and zipfile.is_zipfile(file)
         members = _zip_members(archive) if is_zip else _tar_members(archive)
-        return objects.tree_of(_ingest(objects, archive, members, selector(only), strip=not is_zip))
-    except (*_UNREADABLE, KeyError, RuntimeError) as error:  # also a hard link to nothing, and an encrypted zip
-        cause = str(error).splitlines()[0].rstrip(":")
+        return objects.tree_of(_ingest(objects, archive, members, keep, strip=not is_zip))
+    except (*_UNREADABLE, *_MALFORMED) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # the machine's fault
+            raise
+        cause = (str(error) or type(error).__name__).splitlines()[0].rstrip(":")[:200]
         raise BadInput(f"not a readable tar or zip archive ({cause})", archive) from error
 
 
@@ -75,7 +85,14 @@ def _ingest(
 
 def _safe_path(name: str, archive: Path) -> str:
     parts = [part for part in name.split("/") if part not in ("", ".")]
-    if re.match(r"[/\\]|[A-Za-z]:", name) or ".." in re.split(r"[/\\]", name):
+    sizes = [len(part.encode(errors="replace")) for part in parts]
+    if len(parts) > MAX_DEPTH or sum(sizes) > MAX_PATH_BYTES or max(sizes, default=0) > MAX_NAME_BYTES:
+        raise BadInput(
+            f"the archive's member {name[:60]!r}... is past a limit: {MAX_DEPTH} folders deep, "
+            f"{MAX_PATH_BYTES:,} bytes in a path, or {MAX_NAME_BYTES} in a name",
+            archive,
+        )
+    if "\0" in name or re.match(r"[/\\]|[A-Za-z]:", name) or ".." in re.split(r"[/\\]", name):
         raise BadInput(f"the archive's member {name!r} lies outside its folder", archive)
     return "/".join(parts)
 
@@ -92,15 +109,33 @@ def _mode(permissions: int) -> str:
     return "100755" if permissions & stat.S_IXUSR else "100644"
 
 
+class _CheckedHeader(tarfile.TarInfo):
+    """tarfile takes a damaged or missing header for the end of the archive, and would drop the rest in silence."""
+
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.HeaderError as error:
+            # A compressed archive may lack the end marker, since its checksum shows that it is whole.
+            compressed = not isinstance(tar.fileobj, io.BufferedReader)
+            if str(error) == "end of file header" or (compressed and str(error) == "empty header"):
+                raise
+            raise tarfile.ReadError(f"it is damaged or cut short: {error}") from error
+
+
 def _tar_members(archive: Path) -> Iterator[_Member]:
-    with tarfile.open(archive, encoding="utf-8") as tar:
+    seen: dict[str, tarfile.TarInfo] = {}
+    with tarfile.open(archive, encoding="utf-8", tarinfo=_CheckedHeader) as tar:
         for info in tar:
-            if info.issym():
-                target = info.linkname.encode(errors="surrogateescape")
+            linked = seen[normpath(info.name)] = seen[normpath(info.linkname)] if info.islnk() else info
+            if linked.issym():
+                target = linked.linkname.encode(errors="surrogateescape")
                 yield _Member(info.name, LINK, len(target), partial(io.BytesIO, target))
-            elif info.isreg() or info.islnk():
-                linked = tar.getmember(info.linkname) if info.islnk() else info
+            elif linked.isreg():
                 yield _Member(info.name, _mode(info.mode), linked.size, partial(tar.extractfile, linked))
+        assert tar.fileobj
+        tar.fileobj.read(2**24)  # the compression's checksum comes after the padding, and is checked when it is read
 
 
 def _zip_members(archive: Path) -> Iterator[_Member]:
@@ -146,10 +181,9 @@ def _blob_writer(objects: Objects) -> Iterator[Callable[[_Member], str]]:
 
 
 def write_archive(objects: Objects, tree: str, archive: Path) -> None:
-    archive.parent.mkdir(parents=True, exist_ok=True)
     entries, repository = objects.entries(tree), objects.repository
-    draft = archive.with_name(archive.name + ".part")
     with (
+        atomic_path(archive) as draft,
         git.start(("cat-file", "--batch"), repository, env={"GIT_DIR": str(repository)}) as reader,
         draft.open("wb") as file,
         gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed,
@@ -164,7 +198,6 @@ def write_archive(objects: Objects, tree: str, archive: Path) -> None:
             if not content.endswith(b"\n") or len(content) != int(size) + 1:
                 objects.check_health(git.Done(["cat-file"], 1, b"", f"unable to read {path}".encode(errors="replace")))
             _add_member(tar, f"source/{path}", entry.mode, content[:-1])
-    draft.replace(archive)
 
 
 def _add_member(tar: tarfile.TarFile, name: str, mode: str, content: bytes) -> None:

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from pipeline.errors import BadInput
 from pipeline.redaction import without_credentials
+from pipeline.retries import Notify
 from pipeline.sources import git
 from pipeline.sources.objects import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Objects
 from pipeline.sources.remotes import ensure_commit, is_local, located
-from pipeline.sources.retries import Notify
 
 PARALLEL_FETCHES = 8
 

@@ -14,8 +14,8 @@ from pipeline.config.pins import Source
 from pipeline.errors import BadInput, MachineError, PipelineError
 from pipeline.paths import cache_root
 from pipeline.redaction import without_credentials
-from pipeline.sources.retries import CONTACT_SECONDS, Notify, Transient, Unreachable, retried, silent
-from pipeline.sources.trees import Trees
+from pipeline.retries import CONTACT_SECONDS, Notify, Transient, Unreachable, retried, retry_after, silent
+from pipeline.sources.trees import Trees, selector
 from pipeline.store.digests import digest, file_digest
 from pipeline.store.entries import Store
 
@@ -62,7 +62,7 @@ def archive_tree(trees: Trees, source: Source, only: Sequence[str], notify: Noti
     def make() -> str:
         from pipeline.sources.archives import read_archive
 
-        return read_archive(trees.objects, download(source, store=trees.store, notify=notify), only)
+        return read_archive(trees.objects, download(source, store=trees.store, notify=notify), selector(only))
 
     sha256 = file_digest(download(source)) if source.path else source.sha256
     return sha256, trees.objects.once(("archive", sha256, list(only)), str, make, trees.has)
@@ -162,10 +162,11 @@ def http_get(
             "GET", url, headers=headers, timeout=(CONTACT_SECONDS, patience), hooks={"response": follow}
         ) as response:
             status, answered = response.status_code, True
+            answer = f"{_shown(url)} answered {status} {response.reason}"
+            if status >= 500 or status in (408, 429):
+                raise Transient(answer).after(retry_after(response.headers))
             if status >= 400:
-                busy = status >= 500 or status in (408, 429)
-                kind = Transient if busy else Missing if status in missing else MachineError
-                raise kind(f"{_shown(url)} answered {status} {response.reason}")
+                raise Missing(answer) if status in missing else MachineError(answer)
             yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         if isinstance(error, ValueError):

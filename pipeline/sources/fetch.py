@@ -9,6 +9,7 @@ from pipeline.config.pins import FULL_COMMIT, Source, TriedSource
 from pipeline.errors import BadInput
 from pipeline.record.sources import SourceRecord
 from pipeline.redaction import without_credentials
+from pipeline.retries import Notify, silent
 from pipeline.sources.commits import inlined
 from pipeline.sources.downloads import archive_tree, download, file_name
 from pipeline.sources.folders import read_folder
@@ -16,7 +17,6 @@ from pipeline.sources.history import expand_commit
 from pipeline.sources.objects import EMPTY_TREE
 from pipeline.sources.pinned_by import resolved
 from pipeline.sources.remotes import UnknownCommit, checked, remote_refs
-from pipeline.sources.retries import Notify, silent
 from pipeline.sources.trees import Trees
 from pipeline.text import suggestion
 

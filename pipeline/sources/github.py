@@ -6,7 +6,9 @@ Each function raises NotFound (bad input) for what is not there, and MachineErro
 import re
 import tempfile
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
@@ -14,7 +16,10 @@ from urllib.parse import quote
 from pipeline.errors import BadInput
 from pipeline.sources.addresses import Address
 from pipeline.sources.github_api import Api, NotFound
+from pipeline.sources.history import Logged
+from pipeline.sources.upstream_status import Identity, Landings, follow
 
+RECENT_RUNS = 200  # how many of a workflow's latest runs are looked through
 _SLUG = re.compile(r"[\w-]+/[\w.-]+", re.ASCII)
 _RUN_URL = re.compile(
     r"(https?://[^/]+/[^/]+/[^/]+)/actions/runs/(\d+)(?:/attempts/(\d+))?(?:/jobs?/(\d+))?(?:[/?#].*)?"
@@ -90,58 +95,39 @@ def pull_request(repository_url: str, number: int) -> PullRequest:
     with Api() as api:
         pull = api.json(f"/repos/{slug}/pulls/{number}", what)
         own = [c["sha"] for c in api.items(f"/repos/{slug}/pulls/{number}/commits", what) if len(c["parents"]) < 2]
-        landings, reverts, standing = _history(api, slug, pull, what)
+        found = _landings(api, slug, pull, what)
+    standing = found.standing[0].id if found.standing else None
     unlanded: Literal["open", "closed"] = "open" if pull["state"] == "open" else "closed"
     return PullRequest(
         number=number,
         title=pull["title"],
         url=pull["html_url"],
-        state="landed" if standing else "reverted" if landings else unlanded,
+        state="landed" if standing else "reverted" if found.landed else unlanded,
         landed_as=standing,
-        landings=tuple(landings),
-        reverts=tuple(reverts),
+        landings=tuple(found.landed),
+        reverts=tuple(found.reverts),
         commits=tuple(own),
         head=pull["head"]["sha"],
         base=pull["base"]["sha"],
     )
 
 
-def _history(api: Api, slug: str, pull: Any, what: str) -> tuple[list[str], list[str], str | None]:
-    """The landings, the reverts, and the landing that stands.
+def _landings(api: Api, slug: str, pull: Any, what: str) -> Landings:
+    """PyTorch's bot pushes a new commit and leaves the pull request closed and unmerged, so its events are read.
 
-    PyTorch's bot pushes a new commit and leaves the pull request closed and unmerged. Other commits that mention it
-    count only on the branch that it landed on: picks onto release branches carry the same trailer.
+    A commit counts only on the branch that it landed on, because picks onto release branches carry the same trailer.
     """
-    standing = pull["merge_commit_sha"] if pull["merged"] else None
-    landings, reverts = [standing] if standing else [], []
-    branch = pull["base"]["ref"] if standing else pull["base"]["repo"]["default_branch"]
-    trailer = re.compile(rf"^Pull[ -]Request(?: resolved)?: {re.escape(pull['html_url'])}\s*$", re.I | re.M)
-    seen = set(landings)
-    for event in api.items(f"/repos/{slug}/issues/{pull['number']}/events", what):
-        commit = event.get("commit_id")
-        here = f"/repos/{pull['base']['repo']['full_name']}/".lower() in (event.get("commit_url") or "").lower()
-        if not here or commit in seen:
-            continue
-        seen.add(commit)
-        try:
-            message = _commit(api, slug, commit)["commit"]["message"]
-        except NotFound:  # pushed over since
-            continue
-        if standing and _reverts(message, standing) and _contains(api, slug, commit, branch):
-            reverts.append(commit)
-            standing = None
-        elif not standing and _lands(message, trailer, reverts) and _contains(api, slug, commit, branch):
-            landings.append(standing := commit)
-    return landings, reverts, standing
-
-
-def _reverts(message: str, commit: str) -> bool:
-    named = re.findall(r"(?:This reverts commit|Original commit changeset:) ([0-9a-f]{7,40})", message)
-    return any(commit.startswith(prefix) for prefix in named)
-
-
-def _lands(message: str, trailer: re.Pattern[str], reverts: list[str]) -> bool:
-    return bool(trailer.search(message)) or any(_reverts(message, revert) for revert in reverts)
+    merged = [Logged(pull["merge_commit_sha"], "")] if pull["merged"] else []
+    branch = pull["base"]["ref"] if merged else pull["base"]["repo"]["default_branch"]
+    here = f"/repos/{pull['base']['repo']['full_name']}/".lower()
+    events = api.items(f"/repos/{slug}/issues/{pull['number']}/events", what)
+    ids = dict.fromkeys(event["commit_id"] for event in events if here in (event.get("commit_url") or "").lower())
+    commits = []
+    for commit in ids:
+        with suppress(NotFound):  # it was force-pushed away since
+            commits.append(Logged(commit, _commit(api, slug, commit)["commit"]["message"]))
+    identity = Identity((), pull["number"], pull["html_url"].rpartition("/pull/")[0])
+    return follow(commits, identity, merged, by_number=False, counts=lambda one: _contains(api, slug, one.id, branch))
 
 
 def download_run_logs(url: str, destination: Path) -> Path:
@@ -165,15 +151,27 @@ def download_run_logs(url: str, destination: Path) -> Path:
     return destination
 
 
-def last_successful_run(repository: str, workflow: str, branch: str) -> WorkflowRun | None:
-    """`workflow` is its file's name. A pull request from a fork's branch of the same name does not count."""
+def successful_runs(repository: str, workflow: str, branch: str) -> list[WorkflowRun]:
+    """Newest first. `workflow` is its file's name. A pull request from a fork's branch of that name does not count.
+
+    GitHub serves a filtered list from a search index that can be stale, so the unfiltered list is read too.
+    """
     slug = _slug(repository)
-    path = f"/repos/{slug}/actions/workflows/{quote(workflow, safe='')}/runs"
+    listing = f"/repos/{slug}/actions/workflows/{quote(workflow, safe='')}/runs", f"workflow {workflow} of {slug}"
     with Api() as api:
-        for run in api.items(path, f"workflow {workflow} of {slug}", "workflow_runs", branch=branch, status="success"):
-            if not run["event"].startswith("pull_request"):
-                return WorkflowRun(run["id"], run["html_url"], run["head_sha"])
-    return None
+        runs = [*islice(api.items(*listing, "workflow_runs", branch=branch, status="success"), RECENT_RUNS)]
+        runs += islice(api.items(*listing, "workflow_runs"), RECENT_RUNS)
+    latest = {run["id"]: run for run in runs}
+    return [
+        WorkflowRun(run["id"], run["html_url"], run["head_sha"])
+        for _, run in sorted(latest.items(), reverse=True)
+        if (run["head_branch"], run["conclusion"]) == (branch, "success")
+        and not run["event"].startswith("pull_request")
+    ]
+
+
+def last_successful_run(repository: str, workflow: str, branch: str) -> WorkflowRun | None:
+    return next(iter(successful_runs(repository, workflow, branch)), None)
 
 
 def download_artifact(repository: str, run_id: int, name: str, destination: Path) -> Path:
@@ -207,4 +205,7 @@ def _comparison(slug: str, base: str, head: str) -> tuple[str, str]:
 
 
 def _contains(api: Api, slug: str, commit: str, ref: str) -> bool:
+    """`ref...commit` is empty when the answer is yes. The other way round, GitHub diffs all that came since."""
+    with suppress(NotFound):
+        return api.json(*_comparison(slug, ref, commit), per_page=1)["status"] in ("behind", "identical")
     return api.json(*_comparison(slug, commit, ref), per_page=1)["status"] in ("ahead", "identical")

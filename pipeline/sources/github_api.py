@@ -11,10 +11,11 @@ from urllib.parse import urlsplit
 import requests
 
 from pipeline.errors import BadInput, MachineError
+from pipeline.files import atomic_path
+from pipeline.retries import Transient, Unreachable, retried, retry_after
 
-ATTEMPTS = 3
+PAUSES = (0.5, 1.5, 3.0, 5.0, 10.0)  # GitHub's server errors often last some seconds
 TIMEOUT = (6, 60)  # seconds to connect, and between bytes
-MAX_WAIT = 120  # seconds in all, for one request's rate limits
 MAX_PAGES = 200
 MAX_DOWNLOAD = 32 * 2**30
 Value = TypeVar("Value")
@@ -68,8 +69,6 @@ class Api:
 
     def download(self, path: str, what: str, destination: Path) -> Path:
         """The file appears whole or not at all."""
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        draft = destination.with_name(destination.name + ".part")
 
         def save(response: requests.Response) -> None:
             with draft.open("wb") as file:
@@ -78,11 +77,9 @@ class Api:
                     if file.tell() > MAX_DOWNLOAD:
                         raise BadInput(f"{what} is larger than the limit of {MAX_DOWNLOAD // 2**30} GiB")
 
-        try:
+        with atomic_path(destination) as draft:
             self._get(self._base + path, what, save)
-            return draft.replace(destination)
-        finally:
-            draft.unlink(missing_ok=True)
+        return destination
 
     def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if self._token and (request.url or "").startswith(self._base + "/"):
@@ -90,34 +87,29 @@ class Api:
         return request
 
     def _get(self, url: str, what: str, read: Callable[[requests.Response], Value], **options: Any) -> Value:
-        failures, waited = 0, 0.0
-        while True:
+        def failure(cause: str) -> str:
+            return f"could not get {what} from {self._host} ({cause}); check the network and proxy"
+
+        def attempt() -> Value:
             try:
                 with self._session.get(url, timeout=TIMEOUT, stream=True, **options) as response:
                     if response.ok:
                         return read(response)
-                    if wait := _rate_limit_wait(response):
-                        waited += wait
-                        self._wait_for_limit(wait, waited)
-                        continue
-                    if response.status_code < 500:
-                        raise self._refusal(response, what)
-                    fault = f"HTTP {response.status_code}"
+                    if response.status_code >= 500:
+                        raise Transient(failure(f"HTTP {response.status_code}")).after(retry_after(response.headers))
+                    raise self._refusal(response, what)
             except requests.RequestException as error:
-                fault = type(error).__name__  # its text may hold a signed address
-            failures += 1
-            if failures == ATTEMPTS:
-                raise MachineError(f"could not get {what} from {self._host} ({fault}); check the network and proxy")
-            pause(failures / 2)
+                kind = Unreachable if isinstance(error, requests.ConnectionError) else Transient
+                raise kind(failure(type(error).__name__)) from None  # the error's text may hold a signed address
 
-    def _wait_for_limit(self, wait: float, in_all: float) -> None:
-        if in_all > MAX_WAIT:
-            advice = "try again then" if self._token else "set GITHUB_TOKEN for a higher one"
-            raise MachineError(f"the rate limit of {self._host} is used up for {wait:.0f} more seconds; {advice}")
-        pause(wait)
+        return retried(attempt, pauses=PAUSES, sleep=pause)
 
     def _refusal(self, response: requests.Response, what: str) -> BadInput | MachineError:
         status = response.status_code
+        if wait := _rate_limit_wait(response):
+            advice = "try again then" if self._token else "set GITHUB_TOKEN for a higher one"
+            limit = f"the rate limit of {self._host} is used up for {wait:.0f} more seconds; {advice}"
+            return Transient(limit).after(wait)
         if status == 410:
             return NotFound(f"{what} expired on GitHub")
         if status in (404, 422):
@@ -131,9 +123,9 @@ class Api:
 def _rate_limit_wait(response: requests.Response) -> float | None:
     if response.status_code not in (403, 429):
         return None
-    after, reset = response.headers.get("retry-after", ""), response.headers.get("x-ratelimit-reset", "")
-    if after.isdecimal():
-        return max(1, int(after))
+    if wait := retry_after(response.headers):
+        return wait
+    reset = response.headers.get("x-ratelimit-reset", "")
     if response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return max(1, int(reset) - time.time() + 1)
     return 60 if response.status_code == 429 or "rate limit" in response.text.lower() else None

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pipeline.errors import BadInput
 from pipeline.redaction import without_credentials
+from pipeline.retries import Notify, retried
 from pipeline.sources import git
 from pipeline.sources.objects import Objects
 from pipeline.sources.remotes import FETCH, bare_repository, is_local, located, run_remote_git
-from pipeline.sources.retries import Notify, retried
 from pipeline.store.digests import digest
 from pipeline.store.entries import remove_folder
 

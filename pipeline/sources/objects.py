@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from pipeline.errors import MachineError
+from pipeline.files import write_atomically
 from pipeline.sources import git
 from pipeline.store.digests import digest
 from pipeline.store.entries import Store, remove_folder
@@ -179,11 +180,8 @@ class Objects:
         return msgspec.json.decode(content, type=kind) if checksum == digest(content).encode() else None
 
     def remember(self, key: object, value: object) -> None:
-        content, note = msgspec.json.encode(value), self._note(key)
-        note.parent.mkdir(parents=True, exist_ok=True)
-        with self.scratch() as folder:
-            (folder / "note").write_bytes(digest(content).encode() + b"\n" + content)
-            (folder / "note").replace(note)
+        content = msgspec.json.encode(value)
+        write_atomically(self._note(key), digest(content).encode() + b"\n" + content)
 
     def once(self, key: object, kind: type[Value], make: Callable[[], Value], good: Callable[[Value], bool]) -> Value:
         """The remembered value, if it is still `good`. Otherwise one of all who ask for it makes it."""

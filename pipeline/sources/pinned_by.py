@@ -6,13 +6,13 @@ from functools import partial
 
 from pipeline.config.matrix import wheel_project
 from pipeline.config.pins import FULL_COMMIT, DependentSource, Source, TriedSource
-from pipeline.errors import BadInput
+from pipeline.errors import BadInput, MachineError, Problem
 from pipeline.redaction import without_credentials
+from pipeline.retries import Notify, silent
 from pipeline.sources import git
 from pipeline.sources.addresses import Address
 from pipeline.sources.downloads import archive_tree, download, file_name
 from pipeline.sources.remotes import UnknownCommit, ensure_commit, fetch_commit, is_local
-from pipeline.sources.retries import Notify, silent
 from pipeline.sources.torch_pins import PIN_FOLDERS, RELATED_COMMITS, ReadFile, named_pins
 from pipeline.sources.trees import Trees
 
@@ -30,7 +30,12 @@ def resolved(trees: Trees, source: Source, notify: Notify = silent, file_at: Fil
     if not isinstance(source, DependentSource):
         raise BadInput("only the source of a component can have 'pinned_by'")
     torch = _commit_of_wheel(trees, source, notify) if wheel_project(source.torch) else source.torch
-    pins = named_pins(_reader(trees, torch, notify, file_at), source.component, source.repository)
+    try:
+        pins = named_pins(_reader(trees, torch, notify, file_at), source.component, source.repository)
+    except MachineError as fault:
+        where = f" of {without_credentials(source.repository)}" if source.repository else ""
+        unknown = f"{source.component} is pinned by {source.pinned_by}, so its commit{where} is unknown too"
+        raise MachineError.of([*fault.problems, Problem(unknown)]) from fault
     at = f" at {torch.commit[:12]}" if torch.commit else ""
     subject = f"{source.component} is pinned by {source.pinned_by}, but {source.pinned_by}{at}"
     if not pins:

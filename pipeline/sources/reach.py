@@ -1,10 +1,10 @@
 """Whether a source could be fetched, found without fetching it."""
 
 from pipeline.config.pins import Source
+from pipeline.retries import silent
 from pipeline.sources.downloads import check_downloadable
 from pipeline.sources.pinned_by import resolved
 from pipeline.sources.remotes import remote_refs
-from pipeline.sources.retries import silent
 from pipeline.sources.trees import Trees
 
 

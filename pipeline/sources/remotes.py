@@ -10,10 +10,10 @@ from pathlib import Path
 from pipeline.config.pins import FULL_COMMIT
 from pipeline.errors import BadInput, MachineError
 from pipeline.redaction import without_credentials
+from pipeline.retries import CONTACT_SECONDS, STALL_SECONDS, Notify, Transient, Unreachable, retried
 from pipeline.sources import git
 from pipeline.sources.addresses import Address
 from pipeline.sources.objects import Objects
-from pipeline.sources.retries import CONTACT_SECONDS, STALL_SECONDS, Notify, Transient, Unreachable, retried
 from pipeline.store.digests import digest
 
 # A fetch is always kept as one pack, which appears whole or not at all.

@@ -13,7 +13,7 @@ from tests.support.runs import outcome
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("pipeline.sources.retries.PAUSES", (0, 0, 0))
+    monkeypatch.setattr("pipeline.retries.PAUSES", (0, 0, 0))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 

@@ -12,7 +12,7 @@ def only_this_machine(github, monkeypatch):  # noqa: F811
     """GitHub's API is the fake, and git may not leave the file system."""
     monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
-    monkeypatch.setattr("pipeline.sources.retries.PAUSES", ())
+    monkeypatch.setattr("pipeline.retries.PAUSES", ())
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ def trees(cache):
 
 @pytest.fixture
 def no_pauses(monkeypatch):
-    monkeypatch.setattr("pipeline.sources.retries.PAUSES", (0, 0, 0))
+    monkeypatch.setattr("pipeline.retries.PAUSES", (0, 0, 0))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 

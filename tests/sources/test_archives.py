@@ -147,7 +147,7 @@ def test_a_package_in_a_folder_of_wheels(web, tmp_path, monkeypatch):
 
 def test_a_long_timeout_is_for_slow_files_and_not_for_silent_hosts(web, monkeypatch):
     monkeypatch.setattr("pipeline.sources.downloads.CONTACT_SECONDS", 1)
-    monkeypatch.setattr("pipeline.sources.retries.PAUSES", ())
+    monkeypatch.setattr("pipeline.retries.PAUSES", ())
     monkeypatch.setenv("PIP_TIMEOUT", "16")
     web.routes["/slow"] = lambda request: time.sleep(1.2) or Reply(b"slow")
     assert download(Source(url=f"{web.url}/slow", sha256=sha256(b"slow"))).read_bytes() == b"slow"
@@ -162,7 +162,7 @@ def test_a_long_timeout_is_for_slow_files_and_not_for_silent_hosts(web, monkeypa
 @pytest.mark.parametrize("timeout", ["0.5", "16"])
 def test_a_redirect_to_a_silent_host_is_given_up_as_soon_and_names_it(web, monkeypatch, timeout):
     monkeypatch.setattr("pipeline.sources.downloads.CONTACT_SECONDS", 0.5)
-    monkeypatch.setattr("pipeline.sources.retries.PAUSES", ())
+    monkeypatch.setattr("pipeline.retries.PAUSES", ())
     monkeypatch.setenv("PIP_TIMEOUT", timeout)
     with socket.create_server(("127.0.0.1", 0)) as mute:
         there, began = f"http://127.0.0.1:{mute.getsockname()[1]}/file", time.monotonic()

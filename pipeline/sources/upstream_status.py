@@ -1,7 +1,8 @@
-"""What commit messages say: which change a commit is, and whether it was reverted since."""
+"""Whether a change has landed, and was not reverted since, as commit messages tell it. The rule is for every host."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
 from pipeline.sources.addresses import Address
 from pipeline.sources.history import History, Logged
@@ -14,6 +15,7 @@ _CLAIM = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _PICKED = "cherry[ -]picked from commit"
+_REVERTS = "(?:reverts commit|Original commit changeset:)"
 _REVERT = re.compile(r'^(?:\[[^\]]*\] *)*(?:revert(?:ed|s)?|back out)\b:? *"?', re.IGNORECASE)
 
 
@@ -67,9 +69,24 @@ def _names_pull_request(message: str, identity: Identity) -> bool:
     )
 
 
-def links_to(message: str, identity: Identity) -> bool:
-    """Whether the message names the pull request beyond doubt, and not by a number alone."""
-    return any(link and number == identity.pull_request for link, number in _pull_requests(message))
+def proves(commit: Logged, identity: Identity) -> bool:
+    """Whether the commit is the change beyond doubt: by its id, or by a link to the same repository's pull request.
+
+    A number alone is never enough, because a fork's history also holds its upstream's pull request of that number.
+    """
+    ours, commits = Address.of(identity.repository or ""), list(identity.commits)
+    links = (link for link, number in _pull_requests(commit.message) if link and number == identity.pull_request)
+    return commit.id in commits or _mentioned(_PICKED, commit.message, commits) or ours in map(Address.of, links)
+
+
+def has_title_of(commit: Logged, messages: Iterable[str]) -> bool:
+    """Branch tags and numbers are set aside. A merge has the pull request's title in its body."""
+
+    def bare(line: str) -> str:
+        return re.sub(r"^(?:\[[^\]]*\] *)*| *\([\w./-]*#\d+\)", "", line.strip()).lower()
+
+    titles = {bare(message.partition("\n")[0]) for message in messages} - {""}
+    return not titles.isdisjoint(map(bare, commit.message.splitlines()))
 
 
 def _reverts(message: str) -> int:
@@ -85,30 +102,50 @@ def _mentioned(pattern: str, message: str, commits: list[str]) -> bool:
     return any(commit.startswith(prefix) for prefix in named for commit in commits)
 
 
+@dataclass
+class Landings:
+    standing: list[Logged] = field(default_factory=list)  # not reverted since; each list is oldest first
+    landed: list[str] = field(default_factory=list)
+    reverts: list[str] = field(default_factory=list)
+
+
+def follow(
+    commits: Iterable[Logged],
+    identity: Identity,
+    known: Sequence[Logged] = (),
+    *,
+    by_number: bool = True,
+    counts: Callable[[Logged], bool] = lambda _: True,
+) -> Landings:
+    """Follows a change through `commits`, from its `known` landings. `by_number` takes candidates that need proof."""
+    found = Landings(list(known), [commit.id for commit in known])
+    for commit in commits:
+        message = commit.message
+        if commit.id in found.landed:
+            continue
+        targets = [landing for landing in found.standing if _mentioned(_REVERTS, message, [landing.id])]
+        relands = _mentioned(_REVERTS, message, found.reverts)
+        undoes = not relands and (
+            targets
+            or _mentioned(_REVERTS, message, list(identity.commits))
+            or (by_number and _reverts_pull_request(message, identity.pull_request))
+        )
+        lands = relands or proves(commit, identity) or (by_number and _names_pull_request(message, identity))
+        if undoes and counts(commit):
+            found.standing = [landing for landing in found.standing if targets and landing not in targets]
+            found.reverts.append(commit.id)
+        elif lands and not undoes and counts(commit):
+            found.standing.append(commit)
+            found.landed.append(commit.id)
+    return found
+
+
 def standing(history: History, tip: str, identity: Identity) -> list[Logged]:
-    """The commits in the history of `tip` that are this change and were not reverted since, oldest first."""
+    """The commits in the history of `tip` that may be this change and were not reverted since, oldest first."""
     words = [commit[:7] for commit in identity.commits]
     words += [f"{mark}{identity.pull_request}" for mark in ("#", "/pull/") if identity.pull_request]
-    own = [commit for commit in identity.commits if history.contains(commit, tip)]
-    landings = [found for commit in own for found in history.log("-1", commit)]
-    undone: list[str] = []
-    for commit in _mentioning(history, tip, words):
-        message = commit.message
-        if commit.id in own:
-            continue
-        targets = [landing for landing in landings if _mentioned("reverts commit", message, [landing.id])]
-        if _mentioned("reverts commit", message, undone):
-            landings.append(commit)
-        elif (
-            targets
-            or _reverts_pull_request(message, identity.pull_request)
-            or _mentioned("reverts commit", message, list(identity.commits))
-        ):
-            landings = [landing for landing in landings if targets and landing not in targets]
-            undone.append(commit.id)
-        elif _names_pull_request(message, identity) or _mentioned(_PICKED, message, list(identity.commits)):
-            landings.append(commit)
-    return landings
+    own = [found for commit in identity.commits if history.contains(commit, tip) for found in history.log("-1", commit)]
+    return follow(_mentioning(history, tip, words), identity, own).standing
 
 
 def _mentioning(history: History, tip: str, words: list[str]) -> list[Logged]:
