@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from pipeline.config.document import Items, Table, Text, read_document
+from pipeline.config.document import Items, Size, Table, Text, read_document
 from pipeline.config.gpus import gpu_names, resolve_gpu
 from pipeline.config.matrix import BACKENDS, SYSTEMS, Matrix
 from pipeline.config.schema import Context, validate
@@ -40,7 +40,7 @@ def load_matrix(path: Path, *, check_pins: bool = True, check_paths: bool = True
     axes = _axis_values(document, problems)
     problems += _repeated_patch_names(document)
     problems += _cycle(document)
-    names = {section: list(_table(document, section)) for section in SECTIONS}
+    names = {section: _table(document, section).keys() for section in SECTIONS}
     context = Context(names=names, axes=axes, check_pins=check_pins, check_paths=check_paths)
     public = [*chain(*axes.values()), *chain(*names.values())]
     remember_secrets(credentials(_urls(document, set())), public)
@@ -63,17 +63,18 @@ def _urls(node: Any, seen: set[int]) -> Iterator[str]:
 
 def matrix_document(path: Path, problems: list[Problem]) -> Table:
     """The matrix as one document. Each value still knows its own file and line."""
-    document = read_document(path, problems)
+    size = Size()
+    document = read_document(path, problems, size)
     if not isinstance(document, Table):
         raise BadInput("a matrix is a mapping with the keys 'toolchains', 'matrix' and 'components'", path, 1)
     if document.get(Text("name")) is None:
         stem = "".join(c if c.isascii() and c.isalnum() else "-" for c in path.stem).strip("-")
         document[_word("name", document)] = _word(stem[:100] or "matrix", document)
-    for included in _linked_files(_get(document, "include"), problems):
+    for included in _linked_files(_get(document, "include"), problems, size):
         _add_sections(document, included, problems)
     components = {id(component): component for component in _table(document, "components").values()}  # aliases once
     for component in components.values():
-        for queue in _linked_files(_get(component, "queue"), problems):
+        for queue in _linked_files(_get(component, "queue"), problems, size):
             _add_queue(component, queue, problems)
     return document
 
@@ -101,14 +102,14 @@ def _texts(value: Any) -> list[Text]:
     return [item for item in _list(value) if isinstance(item, Text)]
 
 
-def _linked_files(names: Any, problems: list[Problem]) -> Iterator[Table]:
+def _linked_files(names: Any, problems: list[Problem], size: Size) -> Iterator[Table]:
     """The schema reports a file that does not exist."""
     for name in _texts(names):
         path = name.file.parent / name.strip().replace("\\", "/")
         if path.is_dir():
             problems.append(name.problem(f"'{name}' is a folder; name a YAML file"))
         elif path.exists():
-            document = read_document(path.resolve(), problems)
+            document = read_document(path.resolve(), problems, size)
             if isinstance(document, Table):
                 yield document
             elif document is not None:
@@ -153,13 +154,14 @@ def _axis_values(document: Table, problems: list[Problem]) -> dict[str, list[str
     gpus = gpu_names(families)
     known = {"gpu": list(gpus), "target": [target for targets in gpus.values() for target in targets], "cell": []}
     known |= {axis: list(values) for axis, values in closed.items()}
+    folded, hints = {axis: set(map(str.lower, values)) for axis, values in closed.items()}, Context()
     for axis, values in given:
         if near := _misspelt_axis(axis):
             problems.append(axis.problem(f"'{axis}' cannot be an axis; did you mean '{near}'?"))
         for value in _texts(values):
             known.setdefault(axis, []).append(value.strip())
-            if axis in closed and value.strip().lower() not in map(str.lower, closed[axis]):
-                problems.append(value.problem(f"'{value}' is not a {axis}{suggestion(value, closed[axis])}"))
+            if axis in closed and value.strip().lower() not in folded[axis]:
+                problems.append(value.problem(f"'{value}' is not a {axis}{hints.suggestion(value, closed[axis])}"))
             elif axis == "gpu":
                 try:
                     known["target"] += resolve_gpu(value, families)[1]

@@ -1,6 +1,6 @@
 """The base of every file's schema, and the translation of pydantic's errors into places and plain words."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +12,8 @@ from pipeline.config.document import Items, Placed, Table, Text, read_document
 from pipeline.errors import BadInput, Problem
 from pipeline.text import suggestion
 
+MAX_PROBLEMS = 100  # that are listed, and that get a suggestion
+
 
 @dataclass
 class Context:
@@ -22,6 +24,12 @@ class Context:
     check_pins: bool = True
     check_paths: bool = True
     suggestions: dict[int, str] = field(default_factory=dict)  # by the id of an unknown key
+    suggested: int = 0
+
+    def suggestion(self, word: str, valid: Iterable[str]) -> str:
+        """Each one reads all valid names, so a file with thousands of mistakes gets them only for the first."""
+        self.suggested += 1
+        return suggestion(word, valid) if self.suggested <= MAX_PROBLEMS else ""
 
 
 def context_of(info: ValidationInfo) -> Context:
@@ -39,7 +47,7 @@ class Model(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data:
             if key not in known:
-                context_of(info).suggestions[id(key)] = suggestion(key, known)
+                context_of(info).suggestions[id(key)] = context_of(info).suggestion(key, known)
         # A key with nothing under it, as when its entries are commented out, takes its default.
         return {key: value for key, value in data.items() if value is not None or key not in known}
 
@@ -64,7 +72,10 @@ def validate(
     except ValidationError as error:
         found += [_problem(document, details, context) for details in error.errors()]
     if found:
-        raise BadInput.of(sorted(dict.fromkeys(found), key=lambda problem: (problem.file or "", problem.line or 0)))
+        found = sorted(dict.fromkeys(found), key=lambda problem: (problem.file or "", problem.line or 0))
+        if len(found) > MAX_PROBLEMS:
+            found[MAX_PROBLEMS:] = [Problem(f"and {len(found) - MAX_PROBLEMS:,} more problems", str(path))]
+        raise BadInput.of(found)
     return value
 
 

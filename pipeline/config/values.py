@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import date
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,6 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSc
 
 from pipeline.config.document import Placed
 from pipeline.config.schema import Model, context_of
-from pipeline.text import suggestion
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _ONE_OR_MANY = WithJsonSchema({"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]})
@@ -54,8 +54,9 @@ def _local_path(value: Any, info: ValidationInfo) -> Any:
     written = os.path.expanduser(value.strip().replace("\\", "/"))  # noqa: PTH111  (Path's raises on an unknown user)
     path = (folder / written).resolve()
     if context_of(info).check_paths and not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on an over-long name)
-        neighbours = [entry.name for entry in path.parent.glob("*")][:20]
-        raise ValueError(f"'{value}' does not exist (looked for {path}){suggestion(path.name, neighbours)}")
+        neighbours = (entry.name for entry in islice(path.parent.glob("*"), 20))
+        hint = context_of(info).suggestion(path.name, neighbours)
+        raise ValueError(f"'{value}' does not exist (looked for {path}){hint}")
     return path
 
 
@@ -65,7 +66,7 @@ def names_one_of(section: str) -> AfterValidator:
     def check(value: str, info: ValidationInfo) -> str:
         names = context_of(info).names.get(section)
         if names is not None and value not in names:
-            raise ValueError(f"'{value}' is not among the {section}{suggestion(value, names)}")
+            raise ValueError(f"'{value}' is not among the {section}{context_of(info).suggestion(value, names)}")
         return value
 
     return AfterValidator(check)
@@ -82,10 +83,10 @@ def _check_selector(selector: dict[str, list[str]], info: ValidationInfo) -> dic
         return selector
     for axis, patterns in selector.items():
         if axis not in axes:
-            faults.append(f"'{axis}' is not an axis{suggestion(axis, axes)}")
+            faults.append(f"'{axis}' is not an axis{context_of(info).suggestion(axis, axes)}")
             continue
         faults += [
-            f"no {axis} matches '{pattern}'{suggestion(pattern, axes[axis])}"
+            f"no {axis} matches '{pattern}'{context_of(info).suggestion(pattern, axes[axis])}"
             for pattern in patterns
             if axes[axis] and not any(matches_any(value, [pattern]) for value in axes[axis])
         ]

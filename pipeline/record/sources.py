@@ -15,6 +15,7 @@ class SourceRecord(Struct, kw_only=True):
     uncommitted: bool = False  # a folder that differs from its commit
     overridden: bool = False  # by `--source`, and so not the matrix's pin
     pinned_by: str | None = None  # the component that named this commit
+    empty_submodules: tuple[str, ...] = ()  # of a folder: those that are not checked out
 
 
 class PatchRecord(Struct, kw_only=True):

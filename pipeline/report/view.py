@@ -11,6 +11,7 @@ import msgspec
 from pipeline.record.audit import KernelChange
 from pipeline.record.comparison import Change, Comparison, PromiseCheck, TimingChange
 from pipeline.record.run import ComponentRecord, NotRun, Run
+from pipeline.record.source_notes import source_notes
 from pipeline.record.sources import PatchRecord, SourceRecord
 from pipeline.record.suites import Excused
 from pipeline.report.grid import CellView, failed_step, grid_of
@@ -221,7 +222,7 @@ class View:
     @cached_property
     def notes(self) -> list[str]:
         """Each way in which this run differs from a plain build of the matrix's pins."""
-        notes = list(self.run.notes)
+        notes = [*self.run.notes, *source_notes(self.run.cells)]
         for toolchain in (cell.toolchain for cell in self.run.cells if cell.toolchain):
             notes += toolchain.notes
             if not toolchain.isolated and not any("not isolated" in note for note in toolchain.notes):

@@ -3,18 +3,21 @@
 import shutil
 import stat
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from pipeline.config.load import load_matrix
-from pipeline.config.matrix import Component, Matrix, Toolchain
+from pipeline.config.matrix import Component, Matrix, RecordedPin, Toolchain
 from pipeline.config.pins import Source, TriedSource
 from pipeline.images.dockerfile import context_files
+from pipeline.plan.expand import plan_cells
 from pipeline.record.folder import RunFolder, read_json, write_json
+from pipeline.record.run import Run
 from pipeline.redaction import without_credentials
+from pipeline.run.same_inputs import CHECKOUTS
 from pipeline.runtime.context import Context
 from pipeline.stages.fetch import fetched
 from pipeline.store.digests import digest, file_digest
@@ -22,13 +25,16 @@ from pipeline.store.digests import digest, file_digest
 # A larger local source stays where it is; the run holds its path and tree id.
 MAX_COPIED_FILES = 5000
 MAX_COPIED_BYTES = 50 * 2**20
-_ALREADY_READ = {(Matrix, "include"), (Component, "queue"), (TriedSource, "ref")}
+_ALREADY_READ = {(Matrix, "include"), (Component, "queue"), (TriedSource, "ref"), (TriedSource, "replaces")}
 
 
 def keep_inputs(context: Context, matrix: Matrix, folder: RunFolder) -> str:
     """Returns their digest. Files are named by content, so it is the same on every machine."""
-    document = _Keeper(context, folder.matrix.parent).plain(matrix, None)
+    keeper = _Keeper(context, folder.matrix.parent)
+    document = keeper.plain(matrix, None)
     write_json(folder.matrix, document)
+    if keeper.checkouts:
+        write_json(folder.matrix.with_name(CHECKOUTS), keeper.checkouts)
     sources = {name: component.source for name, component in matrix.components.items()}
     if refs := {name: source.ref for name, source in sources.items() if isinstance(source, TriedSource)}:
         write_json(folder.tried, refs)
@@ -37,9 +43,10 @@ def keep_inputs(context: Context, matrix: Matrix, folder: RunFolder) -> str:
 
 def kept_matrix(folder: RunFolder) -> Matrix:
     """To build again. What `--source` named is still not a pin."""
-    matrix = load_matrix(folder.matrix)
+    run = folder.read()
+    matrix = _with_recorded_pins(load_matrix(folder.matrix), run)
     refs = read_json(folder.tried, dict[str, str | None]) if folder.tried.exists() else {}
-    for part in (part for cell in folder.read().cells for part in cell.components):
+    for part in (part for cell in run.cells for part in cell.components):
         if part.source and part.source.overridden:  # all that an older run has
             refs[part.name] = part.source.ref
     tried = {
@@ -52,10 +59,32 @@ def kept_matrix(folder: RunFolder) -> Matrix:
     return matrix.model_copy(update={"components": matrix.components | tried})
 
 
+def _with_recorded_pins(matrix: Matrix, run: Run) -> Matrix:
+    """The run's copy of a local torch may lack the files that `pinned_by` read, so its record is used."""
+    planned = {cell.id: cell.components for cell in plan_cells(matrix)}
+    cells: dict[tuple[str, Source], list[str]] = {}
+    for cell in run.cells:
+        for part in cell.components:
+            if part.source and part.source.pinned_by:
+                pin = {"repository": part.source.location, "commit": part.source.commit}
+                source = planned[cell.id][part.name].source.model_copy(update=pin)
+                cells.setdefault((part.name, source), []).append(cell.id)
+    for (name, source), ids in cells.items():
+        recorded = RecordedPin.model_construct(when={"cell": ids}, source=source)
+        matrix = matrix.with_component(name, overrides=[*matrix.components[name].overrides, recorded])
+    return matrix
+
+
+def _without_recorded_pins(entry: tuple[str, Any]) -> tuple[str, Any]:
+    key, value = entry
+    return (key, [one for one in value if not isinstance(one, RecordedPin)]) if key == "overrides" else entry
+
+
 @dataclass(frozen=True)
 class _Keeper:
     context: Context
     folder: Path
+    checkouts: dict[str, str] = field(default_factory=dict)
 
     def plain(self, value: Any, component: Component | None) -> Any:
         if isinstance(value, BaseModel):
@@ -77,14 +106,15 @@ class _Keeper:
         fields = type(model).model_fields
         stated = {
             key: self.plain(value, component)
-            for key, value in model
+            for key, value in map(_without_recorded_pins, model)
             if key not in special and (type(model), key) not in _ALREADY_READ
             if key not in fields or value != fields[key].default
         }
         return stated | special
 
     def _local_source(self, source: Source, path: Path, component: Component) -> dict[str, str]:
-        tree = fetched(self.context, component.model_copy(update={"source": source})).tree
+        record = fetched(self.context, component.model_copy(update={"source": source}))
+        tree = record.tree
         kept = self.folder / tree[:12] / (path.name if path.is_file() else "source.tar.gz")
         if path.is_file() and path.stat().st_size <= MAX_COPIED_BYTES:
             kept.parent.mkdir(parents=True, exist_ok=True)
@@ -92,6 +122,8 @@ class _Keeper:
         elif path.is_dir() and len(self.context.trees.files(tree)) <= MAX_COPIED_FILES:
             self.context.export_tree(tree, kept)
         else:
+            if record.commit and not (record.uncommitted or record.empty_submodules):
+                self.checkouts[tree] = record.commit
             return {"path": str(path), "tree": tree}
         return {"path": kept.relative_to(self.folder).as_posix(), "tree": tree}
 

@@ -4,13 +4,16 @@ import os
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from pipeline.errors import BadInput
+from pipeline.files import atomic_path
 from pipeline.record.folder import ARTIFACTS, RunFolder
+from pipeline.retries import Notify
 
-Notify = Callable[[str], None]
+MAX_RUNS_TRIED = 20  # successful runs that are searched for the artifact
 
 
 def pack(folder: RunFolder, archive: Path, *, artifacts: bool) -> None:
@@ -24,11 +27,8 @@ def pack(folder: RunFolder, archive: Path, *, artifacts: bool) -> None:
 
     if archive.resolve().is_relative_to(folder.path):
         raise BadInput("the archive cannot lie in the run that it holds; name a file outside it", archive)
-    archive.parent.mkdir(parents=True, exist_ok=True)
-    draft = archive.with_name(archive.name + ".part")
-    with tarfile.open(draft, "w") as tar:
+    with atomic_path(archive) as draft, tarfile.open(draft, "w") as tar:
         tar.add(folder.path, ".", filter=wanted)
-    draft.replace(archive)
 
 
 def find_archives(paths: Sequence[Path]) -> list[Path]:
@@ -99,10 +99,16 @@ def fetch_last_good(
 
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out) as scratch:
+        missing: list[NotFound] = []
         try:
-            if not (run := github.last_successful_run(repository, workflow, branch)):
-                raise NotFound(f"{workflow} has not yet passed on {branch}")
-            download = github.download_artifact(repository, run.id, artifact, Path(scratch, "artifact.zip"))
+            for run in islice(github.successful_runs(repository, workflow, branch), MAX_RUNS_TRIED):
+                try:
+                    download = github.download_artifact(repository, run.id, artifact, Path(scratch, "artifact.zip"))
+                    break
+                except NotFound as error:  # it expired, or the run passed without building
+                    missing.append(error)
+            else:
+                raise missing[0] if missing else NotFound(f"{workflow} has not yet passed on {branch}")
         except NotFound as error:
             notify(f"There is no last good run: {error}")
             return None

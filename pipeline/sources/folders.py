@@ -8,6 +8,7 @@ from pathlib import Path
 from pipeline.record.folder import RUN_PARTS, RunFolder
 from pipeline.record.sources import SourceRecord
 from pipeline.sources import git
+from pipeline.sources.objects import SUBMODULE
 from pipeline.sources.trees import Trees, selector, walk
 from pipeline.store.digests import digest
 
@@ -25,7 +26,8 @@ def read_folder(trees: Trees, folder: Path, only: Sequence[str], *, submodules: 
     folder, keep = folder.resolve(), selector(only)
     cache = trees.store.root.resolve()
     own = f"{cache.relative_to(folder).as_posix()}/" if cache.is_relative_to(folder) else "/"
-    files = list(_files(folder, submodules))
+    listed = list(_files(folder, submodules))
+    files = [name for name in listed if not name.endswith("/")]
     outputs = list(_outputs(folder, files))
     left_out = (own, *(f"{output}/" for output in outputs))
     paths = [
@@ -48,6 +50,7 @@ def read_folder(trees: Trees, folder: Path, only: Sequence[str], *, submodules: 
         tree=trees.ingest(folder, paths, index),
         commit=commit,
         uncommitted=bool(commit and git.output(ask(folder, *status))),
+        empty_submodules=tuple(name[:-1] for name in listed if name.endswith("/") and keep(name)),
     )
 
 
@@ -64,17 +67,23 @@ def head_of(folder: Path) -> str | None:
 
 
 def _files(folder: Path, submodules: bool) -> Iterator[str]:
+    """A name that ends in a slash is a submodule that is not checked out."""
     listed = git.names(ask(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").stdout)
     if not listed or listed == ["./"]:  # no repository is around it, or one that ignores it wholly
         yield from walk(folder)
         return
-    present = _Present(folder)
+    present, absent = _Present(folder), set()
     for name in dict.fromkeys(name.rstrip("/") for name in listed):
         kind = present.kind(name)
         if kind == "file":
             yield name
         elif kind == "folder" and submodules and (folder / name / ".git").exists():
             yield from (f"{name}/{path}" for path in _files(folder / name, submodules))
+        elif submodules:
+            absent.add(name)
+    for row in git.names(ask(folder, "ls-files", "-z", "--stage").stdout) if absent else ():
+        if row.startswith(SUBMODULE) and (name := row.partition("\t")[2]) in absent:
+            yield f"{name}/"
 
 
 def _outputs(folder: Path, files: Sequence[str]) -> Iterator[str]:

@@ -6,6 +6,7 @@ Each function raises NotFound (bad input) for what is not there, and MachineErro
 import re
 import tempfile
 import zipfile
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -151,27 +152,26 @@ def download_run_logs(url: str, destination: Path) -> Path:
     return destination
 
 
-def successful_runs(repository: str, workflow: str, branch: str) -> list[WorkflowRun]:
+def successful_runs(repository: str, workflow: str, branch: str) -> Iterator[WorkflowRun]:
     """Newest first. `workflow` is its file's name. A pull request from a fork's branch of that name does not count.
 
-    GitHub serves a filtered list from a search index that can be stale, so the unfiltered list is read too.
+    GitHub's filtered list can be stale, so it is read only for runs that are older than the recent ones.
     """
-    slug = _slug(repository)
+    slug, seen = _slug(repository), set()
     listing = f"/repos/{slug}/actions/workflows/{quote(workflow, safe='')}/runs", f"workflow {workflow} of {slug}"
-    with Api() as api:
-        runs = [*islice(api.items(*listing, "workflow_runs", branch=branch, status="success"), RECENT_RUNS)]
-        runs += islice(api.items(*listing, "workflow_runs"), RECENT_RUNS)
-    latest = {run["id"]: run for run in runs}
-    return [
-        WorkflowRun(run["id"], run["html_url"], run["head_sha"])
-        for _, run in sorted(latest.items(), reverse=True)
-        if (run["head_branch"], run["conclusion"]) == (branch, "success")
-        and not run["event"].startswith("pull_request")
-    ]
+    for query in ({}, {"branch": branch, "status": "success"}):
+        with Api() as api:
+            for run in islice(api.items(*listing, "workflow_runs", **query), RECENT_RUNS):
+                good = (run["head_branch"], run["conclusion"]) == (branch, "success")
+                if good and run["id"] not in seen and not run["event"].startswith("pull_request"):
+                    yield WorkflowRun(run["id"], run["html_url"], run["head_sha"])
+                seen.add(run["id"])
+        if len(seen) < RECENT_RUNS:
+            return
 
 
 def last_successful_run(repository: str, workflow: str, branch: str) -> WorkflowRun | None:
-    return next(iter(successful_runs(repository, workflow, branch)), None)
+    return next(successful_runs(repository, workflow, branch), None)
 
 
 def download_artifact(repository: str, run_id: int, name: str, destination: Path) -> Path:

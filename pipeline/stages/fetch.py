@@ -14,6 +14,8 @@ class Fetch(Stage):
 
     def plan(self, task: Task) -> list[str]:
         source = task.component.source
+        if source.pinned_by and not source.commit:
+            return [f"pinned by {source.pinned_by}, unresolved"]
         where, version = source.repository or source.url or source.file or source.path, source.commit or source.sha256
         return [without_credentials(str(where)) + (f" at {version}" if version else "")]
 

@@ -25,6 +25,7 @@ from pipeline.record.findings import Finding, Location, merge_findings
 from pipeline.record.folder import write_json
 from pipeline.record.preflight import CellPrediction, ComponentPrediction, Preflight
 from pipeline.record.run import Run
+from pipeline.record.source_notes import source_notes
 from pipeline.report.progress import Progress
 from pipeline.runtime.context import Context
 from pipeline.sources.overrides import named_source
@@ -103,7 +104,7 @@ def preflight_extensions(context: Context, request: ExtensionRequest, progress: 
         seconds=round(time.monotonic() - began, 3),
         cells=predictions,
         findings=findings,
-        notes=_notes(extensions),
+        notes=[*source_notes(work.record for work in works), *_notes(extensions)],
     )
     write_json(folder.path / RECORD, record)
     run = Run(matrix=matrix.name, inputs="", started="", cells=[work.record for work in works], findings=findings)
