@@ -28,11 +28,9 @@ def render_html(view: View, folder: RunFolder) -> str:
             return None
         return quote(str(PurePosixPath(relative))) if os.path.isfile(folder.path / relative) else None  # noqa: PTH113
 
-    style, script = _asset("report.css"), _asset("report.js")
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, finalize=_clean, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.from_string(_asset("report.html.j2")).render(
+    return fill_page(
+        _ASSETS / "report.html.j2",
+        _transitions(view),
         view=view,
         run=view.run,
         sections=sections(view),
@@ -41,11 +39,24 @@ def render_html(view: View, folder: RunFolder) -> str:
         link=link,
         code_spans=code_spans,
         most_rows=MOST_ROWS,
+    )
+
+
+def fill_page(template: Path, data: object, **values: object) -> str:
+    """Inlines the shared style and script, those named after the template, and `data` as JSON for the script."""
+    own = template.with_suffix("")
+    style = "".join(map(_read, dict.fromkeys([_ASSETS / "report.css", own.with_suffix(".css")])))
+    script = _read(_ASSETS / "shared.js") + _read(own.with_suffix(".js"))
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, finalize=_clean, trim_blocks=True, lstrip_blocks=True
+    )
+    policy = f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'"
+    return environment.from_string(_read(template)).render(
         style=Markup(style),
         script=Markup(script),
-        style_hash=_hash(style),
-        script_hash=_hash(script),
-        transitions=Markup(_transitions(view)),
+        policy=Markup(f"{policy}; base-uri 'none'; form-action 'none'"),
+        data=Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")),
+        **values,
     )
 
 
@@ -54,15 +65,15 @@ def _clean(value: object) -> object:
     return printable(value) if type(value) is str else value
 
 
-def _asset(name: str) -> str:
-    return (_ASSETS / name).read_text(encoding="utf-8")
+def _read(file: Path) -> str:
+    return file.read_text(encoding="utf-8")
 
 
 def _hash(text: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
 
 
-def _transitions(view: View) -> str:
+def _transitions(view: View) -> dict[str, object]:
     """Each row is a test and indexes into `values`, since kinds, reasons and lists of cells repeat."""
     values: dict[Hashable, int] = {}
 
@@ -81,5 +92,4 @@ def _transitions(view: View) -> str:
         for shared in view.transitions
         for change in [shared.item]
     ]
-    data = {"rows": rows, "values": list(map(_clean, values))}
-    return msgspec.json.encode(data).decode().replace("<", "\\u003c")
+    return {"rows": rows, "values": list(map(_clean, values))}

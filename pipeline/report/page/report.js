@@ -1,19 +1,3 @@
-"use strict";
-const PAGE = 50;
-const byId = (id) => document.getElementById(id);
-const figure = (number) => number.toLocaleString("en");
-
-function element(tag, text, className = "") {
-  return Object.assign(document.createElement(tag), { textContent: text, className });
-}
-
-// A long name may wrap after "::", and never inside a word.
-function testName(name) {
-  const code = element("code", "");
-  code.append(...name.split(/(?<=::)/).flatMap((part, index) => (index ? [element("wbr", ""), part] : [part])));
-  return code;
-}
-
 // A link to a folded part opens it.
 function unfold(hash) {
   const target = byId(decodeURIComponent(hash.slice(1)));
@@ -23,8 +7,7 @@ function unfold(hash) {
 function transitions({ rows, values }) {
   const [TEST, KIND, SUITE, REASON, REMARK, CELLS] = [0, 1, 2, 3, 4, 5];
   const kindText = ([before, after]) => `${before} → ${after}`;
-  let matches = rows;
-  let start = 0;
+  const show = paged(byId("changes").tBodies[0], byId("shown").parentElement, drawRow);
   let searched;
 
   function fillFilters() {
@@ -45,14 +28,13 @@ function transitions({ rows, values }) {
     if (words.length) {
       searched ??= rows.map((row) => `${row[TEST]} ${values[row[SUITE]]} ${values[row[REASON]]} ${values[row[REMARK]]}`.toLowerCase());
     }
-    matches = rows.filter(
+    const matches = rows.filter(
       (row, index) =>
         (!kind || (kind === "regressions" ? values[row[KIND]][2] : row[KIND] === Number(kind))) &&
         (!cell || values[row[CELLS]].includes(cell)) &&
         words.every((word) => searched[index].includes(word)),
     );
-    start = 0;
-    draw();
+    show(matches);
   }
 
   function cellList(cells) {
@@ -79,26 +61,8 @@ function transitions({ rows, values }) {
     return line;
   }
 
-  function draw() {
-    const end = Math.min(start + PAGE, matches.length);
-    byId("changes").tBodies[0].replaceChildren(...matches.slice(start, end).map(drawRow));
-    byId("shown").textContent = end ? `${figure(start + 1)} to ${figure(end)} of ${figure(matches.length)}` : "Nothing matches";
-    // Not `disabled`, which would throw the keyboard's focus away.
-    byId("previous").ariaDisabled = start === 0;
-    byId("next").ariaDisabled = end === matches.length;
-    byId("previous").hidden = byId("next").hidden = matches.length <= PAGE;
-  }
-
-  function turn(by) {
-    if (start + by < 0 || start + by >= matches.length) return;
-    start += by;
-    draw();
-  }
-
   fillFilters();
   for (const id of ["search", "kind", "cell"]) byId(id).addEventListener("input", filter);
-  byId("previous").addEventListener("click", () => turn(-PAGE));
-  byId("next").addEventListener("click", () => turn(PAGE));
   filter();
 }
 

@@ -1,0 +1,189 @@
+"""What `history show` answers."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from pipeline.errors import BadInput
+from pipeline.history.database import reading
+from pipeline.history.series import UNKNOWN
+from pipeline.history.timeline import Timeline
+from pipeline.history.trends import Slower, Trend, slower, trends
+from pipeline.record.comparison import InputChange
+from pipeline.suites.plugin.ids import Patterns, from_node_id
+from pipeline.text import suggestion
+
+TEST_FINDINGS = ("test-failed", "more-tests-failed")  # rules whose findings repeat the tests' own results
+
+
+class Standing(Struct, kw_only=True, gc=False):
+    """The present state of a test or a finding in one cell."""
+
+    cell: str | None
+    state: str
+    since: str  # the run that began this state
+    runs: int  # results in this state since then
+    last_seen: str  # the newest run with such a result
+    before: str | None  # for a failure the last run that passed, and otherwise the last in another state
+    flaky: bool
+    failures: int
+    results: int
+    series: str  # a letter for each of the cell's runs
+    changed: list[InputChange]  # between `before` and `since`
+    bisect: list[list[str]]
+
+
+class TestStanding(Standing, kw_only=True, gc=False):
+    __test__ = False
+
+    test: str
+    reason: str
+
+
+class FindingStanding(Standing, kw_only=True, gc=False):
+    id: str
+    kind: str
+    message: str
+
+
+class RunRow(Struct, kw_only=True):
+    name: str
+    started: str
+    verdict: str | None
+
+
+class CellResult(Struct, kw_only=True):
+    run: str
+    verdict: str
+    complete: bool
+    counts: dict[str, int]
+
+
+class CellRow(Struct, kw_only=True):
+    cell: str | None
+    runs: list[CellResult]
+
+
+class Answer(Struct, kw_only=True):
+    runs: list[RunRow] = []
+    cells: list[CellRow] = []
+    tests: list[TestStanding] = []  # those that are not steadily passing
+    steady: list[TestStanding] = []  # the other tests that --test selected
+    findings: list[FindingStanding] = []
+    slower: list[Slower] = []
+    trends: list[Trend] = []
+
+
+@dataclass(frozen=True)
+class Question:
+    tests: Sequence[str] = ()
+    cells: Sequence[str] = ()
+    findings: Sequence[str] = ()
+
+
+def answer(path: Path, question: Question) -> Answer:
+    with reading(path) as db:
+        rows = db.execute("SELECT name, started, verdict FROM runs ORDER BY started, name")
+        found = Answer(runs=[RunRow(name=name, started=started, verdict=verdict) for name, started, verdict in rows])
+        names = test_names(db)
+        tests, findings = _selected_tests(names, question.tests), _selected_findings(db, question.findings)
+        everything = not (question.tests or question.findings)
+        for cell in _selected_cells(db, question.cells):
+            timeline = Timeline(db, *cell)
+            found.cells.append(CellRow(cell=timeline.name, runs=list(_cell_results(timeline))))
+            if everything or tests:
+                _add_tests(found, timeline, names, sorted(tests) or timeline.unsteady())
+                found.slower += slower(timeline, names, tests or None)
+            if everything or findings:
+                found.findings += _findings(timeline, findings)
+            if everything:
+                found.trends += trends(timeline)
+    return found
+
+
+def test_names(db: sqlite3.Connection) -> dict[int, str]:
+    return dict(db.execute("SELECT id, name FROM tests"))
+
+
+def _selected_cells(db: sqlite3.Connection, globs: Sequence[str]) -> list[tuple[int, str]]:
+    cells = db.execute("SELECT id, name FROM cells ORDER BY name, axes").fetchall()
+    selected = set()
+    for glob in (glob.strip() for glob in globs):
+        if not (found := {cell for cell in cells if cell[1] == glob or fnmatchcase(cell[1].lower(), glob.lower())}):
+            raise BadInput(f"the history has no cell '{glob}'{suggestion(glob, (name for _, name in cells if name))}")
+        selected |= found
+    return [cell for cell in cells if cell in selected or not globs]
+
+
+def _selected_tests(names: dict[int, str], patterns: Sequence[str]) -> set[int]:
+    """Takes the spellings of `test --test`. Matching is slow, so only names with the pattern's longest word try."""
+    selected: set[int] = set()
+    for pattern in patterns:
+        word, matcher = max(re.findall(r"\w+", from_node_id(pattern)), key=len, default=""), Patterns([pattern])
+        found = [test for test, name in names.items() if name == pattern or (word in name and matcher.selecting(name))]
+        if not found:
+            raise BadInput(f"no test in the history matches '{pattern}'; use * for any part of a name")
+        selected.update(found)
+    return selected
+
+
+def _selected_findings(db: sqlite3.Connection, ids: Sequence[str]) -> set[str]:
+    wanted = {finding.strip().lower() for finding in ids}
+    known = {finding for (finding,) in db.execute("SELECT DISTINCT finding FROM findings")} if wanted else set()
+    if unknown := sorted(wanted - known):
+        raise BadInput(f"the history has no finding '{unknown[0]}'; `history show` lists their ids")
+    return wanted
+
+
+def _cell_results(timeline: Timeline) -> Iterator[CellResult]:
+    for run in timeline.runs:
+        counts = msgspec.json.decode(run.counts, type=dict[str, int])
+        yield CellResult(run=run.name, verdict=run.verdict, complete=bool(run.complete), counts=counts)
+
+
+def _standing(timeline: Timeline, series: str) -> tuple[dict[str, Any], list[list[str]]]:
+    """The fields of a `Standing`, and the `bisect` commands, which lack only what to follow."""
+    summary, runs = timeline.summary(series), timeline.runs
+    current, before = summary.current, summary.before
+    changed, commands = ([], []) if before is None else timeline.changes(before, current.first)
+    fields = {
+        "cell": timeline.name,
+        "state": summary.state,
+        "since": runs[current.first].name,
+        "runs": current.results,
+        "last_seen": runs[current.last].name,
+        "before": None if before is None else runs[before].name,
+        "flaky": summary.flaky,
+        "failures": summary.failures,
+        "results": summary.results,
+        "series": series.replace(UNKNOWN, "."),
+        "changed": changed,
+    }
+    broke = summary.state == "fail" and before is not None and series[before] in "pk" and not summary.flaky
+    return fields, commands if broke else []
+
+
+def _add_tests(found: Answer, timeline: Timeline, names: dict[int, str], tests: Sequence[int]) -> None:
+    reasons, standings = timeline.reasons(), {}
+    for test, series in timeline.series(sorted(tests, key=names.__getitem__)):
+        if series not in standings:
+            standings[series] = _standing(timeline, series)
+        (fields, commands), name = standings[series], names[test]
+        bisect = [[*command, "--test", name] for command in commands]
+        standing = TestStanding(test=name, reason=reasons.get(test, ""), bisect=bisect, **fields)
+        (found.tests if standing.state != "pass" or standing.before else found.steady).append(standing)
+
+
+def _findings(timeline: Timeline, wanted: set[str]) -> Iterator[FindingStanding]:
+    for each in timeline.findings():
+        if each.id in wanted if wanted else each.rule not in TEST_FINDINGS:
+            fields, commands = _standing(timeline, each.series)
+            bisect = [[*command, "--finding", each.id] for command in commands]
+            yield FindingStanding(id=each.id, kind=each.kind, message=each.message, bisect=bisect, **fields)
