@@ -45,7 +45,6 @@ def timed(
     argv: Sequence[str | Path], *, status: int = 0, cwd: Path | None = None, env: Mapping[str, str] | None = None
 ) -> Cost:
     """Runs the command once. A time counts only if the command ended with the expected status."""
-    os.sync()  # or it would pay for writing out what its set-up left in memory
     command = [sys.executable, "-S", "-c", _STOPWATCH, *argv]
     ended, seconds, kilobytes = subprocess.check_output(command, cwd=cwd, env={**os.environ, **(env or {})}).split()
     if int(ended) != status:

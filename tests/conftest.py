@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import docker
@@ -10,6 +11,8 @@ from hypothesis import settings
 from pipeline.cli import main
 from pipeline.paths import CACHE_VARIABLE
 from pipeline.redaction import reset_secrets
+from pipeline.store.entries import remove_folder
+from tests.support import slow
 from tests.support.needs import missing_for
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -29,9 +32,17 @@ def engine_fault():
     return None
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # first, so that waiting for its turn is not part of its time limit
+def pytest_runtest_protocol(item):
+    with slow.confined() if item.get_closest_marker("slow") and item.config.getoption("--slow") else nullcontext():
+        return (yield)
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
-        pytest.skip("slow: run with --slow")
+    if item.get_closest_marker("slow"):
+        if not item.config.getoption("--slow"):
+            pytest.skip("slow: run with --slow")
+        slow.require_free_disk()
     cannot_run = pytest.fail if os.environ.get("CI") else pytest.skip
     if item.get_closest_marker("docker") and engine_fault():
         cannot_run(f"no Docker engine: {engine_fault()}")
@@ -40,14 +51,19 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def cache(tmp_path_factory, monkeypatch):
+def cache(request, tmp_path_factory, monkeypatch):
     """Every test gets an empty cache of its own, and none of the caller's CI settings."""
     reset_secrets()
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv(CACHE_VARIABLE, str(folder))
     for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_"))]:
         monkeypatch.delenv(name)
-    return folder
+    is_slow = request.node.get_closest_marker("slow")
+    used = [folder, request.getfixturevalue("tmp_path")] if is_slow else []
+    failures = request.session.testsfailed
+    yield folder
+    for place in used if request.session.testsfailed == failures else ():  # each may hold gigabytes
+        remove_folder(place)
 
 
 @dataclass

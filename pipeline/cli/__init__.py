@@ -4,6 +4,7 @@ import argparse
 import errno
 import gc
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from typing import NoReturn
 
 from pipeline.console import inert, write_line
 from pipeline.errors import BadInput, MachineError, PipelineError, Problem
+from pipeline.redaction import reset_secrets
 from pipeline.text import suggestion
 
 COMMANDS = {
@@ -52,6 +54,7 @@ def run_and_exit() -> NoReturn:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    reset_secrets(words, os.environ)
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so SIGTERM cleans up as Ctrl-C does
     try:
         return _dispatch(words)

@@ -27,10 +27,10 @@ HOST_OR_SLOW = ["host", pytest.param("docker", marks=[pytest.mark.docker, pytest
 _GATE = """\
 [ -e "$CCACHE_DIR/order" ] || exit 0
 touch "$CCACHE_DIR/held"
-while :; do
+for _ in $(seq 20000); do # not for ever, in case the test dies
   case $(cat "$CCACHE_DIR/order" 2>/dev/null) in
     wait) ;;
-    litter) while :; do touch "$1/litter"; echo >libmeter.so; sleep 0.02; done 2>/dev/null ;;
+    litter) for _ in $(seq 20000); do touch "$1/litter"; echo >libmeter.so; sleep 0.02; done 2>/dev/null ;;
     eat) exec python3 -c 'b"x" * 2**30' ;;
     fill) exec dd if=/dev/zero of=filler bs=1M count=64 ;;
     *) exit 0 ;;

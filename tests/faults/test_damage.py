@@ -25,7 +25,9 @@ def cut(file):
 
 
 def damage(cache, how, *globs):
-    files = [file for glob in globs for file in cache.glob(glob) if file.is_file()]
+    """Never through a link: one in a virtual environment leads to the machine's own Python."""
+    found = (file for glob in globs for file in cache.glob(glob))
+    files = [file for file in found if file.is_file() and file.resolve().is_relative_to(cache.resolve())]
     assert files
     for file in files:
         how(file)

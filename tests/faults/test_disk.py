@@ -11,19 +11,21 @@ from tests.faults.rig import HOST_OR_SLOW
 from tests.support.runs import outcome, stages
 
 PAGE = 4096
+SIZE = 8 * 2**20
 
 
 @pytest.fixture
 def disk(tmp_path, rig):
     folder = tmp_path / "disk"
     folder.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder], capture_output=True).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={SIZE}", "tmpfs", folder], capture_output=True).returncode:
         pytest.skip("this user may not mount a tmpfs")
     yield folder
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def leave_free(disk, size):
+    assert disk.is_mount() and shutil.disk_usage(disk).total == SIZE, "this would fill the machine's own disk"
     with (disk / "ballast").open("wb", buffering=0) as file, suppress(OSError):
         os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(disk).free - size)
 

@@ -35,7 +35,8 @@ def unprivileged(executor):
 
 def freeze(folder):
     for path in [folder, *folder.rglob("*")]:
-        path.chmod(path.stat().st_mode & ~0o222)
+        if not path.is_symlink():
+            path.chmod(path.stat().st_mode & ~0o222)
 
 
 @pytest.mark.parametrize("executor", EXECUTORS)

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench.merge import measure, write_jobs
+from bench.merge import MOST_MEGABYTES, measure, write_jobs
 from pipeline.config.load import load_matrix
 from pipeline.record.folder import RunFolder
 from pipeline.run.merge import merge, open_runs
@@ -111,5 +111,8 @@ def test_a_partial_merge_leaves_out_the_cells_that_no_job_had(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_benchmark_runs():
-    assert all(row.product.megabytes < 1024 for row in measure(scale=1 / 32))
+def test_a_merge_of_the_full_size_meets_its_target_for_memory():
+    """Any smaller merge would stay under the target, however it used its memory."""
+    megabytes = [round(row.product.megabytes) for row in measure()]
+    print(megabytes)
+    assert max(megabytes) < MOST_MEGABYTES
