@@ -1,10 +1,12 @@
 """Test suites and the release policy, as a matrix states them."""
 
+import re
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
+from pipeline.config.pins import Address, Commit
 from pipeline.config.schema import Model
 from pipeline.config.values import (
     Allowance,
@@ -38,6 +40,19 @@ def _inside(globs: list[str]) -> list[str]:
     return globs
 
 
+def _in_repository(folder: str) -> str:
+    path = PureWindowsPath(folder)
+    if path.anchor or ".." in path.parts or set(folder) & set("*?["):
+        raise ValueError(f"'{folder}' must be a folder inside the repository, with no wildcard")
+    return path.as_posix()
+
+
+def _modules(names: list[str]) -> list[str]:
+    if wrong := [name for name in names if not re.fullmatch(r"\w[\w/.-]*", name)]:
+        raise ValueError(f"'{wrong[0]}' is not a module of run_test.py, such as nn/test_convolution")
+    return [name.removeprefix("test/").removesuffix(".py") for name in names]
+
+
 def _systems(names: list[str]) -> list[str]:
     for name in names:
         if name.lower() not in ("linux", "windows"):
@@ -64,8 +79,15 @@ class Gate(Model):
     gpus: int = Field(0, ge=0)
     gpu_memory: Bytes | None = Field(None, description="Of each GPU. Implies one GPU.")
     optional_gpus: bool = Field(False, description="Gives the suite the GPUs that there are, though it needs none.")
+    limit_gpus: bool = Field(False, description="Gives the suite only the GPUs that it asks for.")
     options: Settings = Field({}, description="Build options of the suite's component.")
     after: SuiteNames = Field([], description="Suites that must have passed on the cell.")
+
+    @model_validator(mode="after")
+    def _check_limit(self) -> Self:
+        if self.limit_gpus and (self.optional_gpus or not (self.gpus or self.targets or self.gpu_memory)):
+            raise ValueError("'limit_gpus' needs a number of 'gpus', and cannot go with 'optional_gpus'")
+        return self
 
 
 class Count(Model):
@@ -91,6 +113,15 @@ class SkipFile(Model):
     skips: list[Skip] = []
 
 
+class PinnedSkipList(Model):
+    """A folder of another repository with lists in TheRock's form: generic.py and pytorch_<version>.py."""
+
+    repository: Address
+    commit: Commit
+    folder: Annotated[Stated, AfterValidator(_in_repository)]
+    when: Selector = {}
+
+
 class Waiver(Allowance):
     """A known failure. It runs and stays in view, and does not fail the suite up to and including `until`."""
 
@@ -109,18 +140,21 @@ class Suite(Model):
     required: bool = True
     gate: Gate = Gate()
     tests: Words = Field([], description="For pytest, paths or node ids; for run_test, modules.")
+    exclude: Annotated[Words, AfterValidator(_modules)] = Field([], description="For run_test, modules to leave out.")
     command: list[Scalar] = Field([], description="The program and its arguments; the runner's usual one by default.")
     args: list[Scalar] = []
     env: Settings = {}
     network: bool = False
     files: Words = Field(["**"], description="The part of the source tree that the suite needs.")
     requirements: Words = Field([], description="Arguments for pip, to install what the tests import.")
+    rocm_sdk: bool = Field(False, description="Gives the tests the compilers and headers of ROCm.")
     junit: ReportGlobs = Field([], description="For 'command': globs, each of which must match a report.")
     benchmarks: ReportGlobs = Field([], description="Globs on pytest-benchmark or Google Benchmark JSON.")
     max_slowdown_percent: float | None = Field(None, ge=0, description="Past this, a slower benchmark is a regression.")
     expect: Annotated[list[Count], BeforeValidator(_bare_count), WithJsonSchema(_COUNTS)] = []
     skips: list[Skip] = []
     skip_files: Annotated[list[LocalPath], BeforeValidator(one_or_many)] = []
+    skip_lists: list[PinnedSkipList] = []
     version: Word | None = Field(None, description="For skip lists; by default, from the tree's version.txt.")
     waivers: list[Waiver] = []
     unstable: list[Listed] = Field([], description="Tests whose results are shown and never block.")
@@ -135,6 +169,8 @@ class Suite(Model):
             raise ValueError(f"the runner '{self.runner}' needs a 'command'")
         if self.tests and self.runner not in ("pytest", "run_test"):
             raise ValueError(f"the runner '{self.runner}' takes no 'tests'; select them in its 'command'")
+        if self.exclude and self.runner != "run_test":
+            raise ValueError(f"'exclude' is for the runner 'run_test', not '{self.runner}'")
         if self.junit and self.runner != "command":
             raise ValueError(f"'junit' is for the runner 'command'; '{self.runner}' finds its own reports")
         if self.shards > 1 and not self.can_shard:

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal
@@ -16,6 +16,8 @@ from pipeline.errors import MachineError
 KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 KFD_DEVICE = Path("/dev/kfd")
 RENDER_DEVICES = Path("/dev/dri")
+ISOLATION_VARIABLE = "ROCM_PIPELINE_GPU_ISOLATION"
+ISOLATION_FILE = Path("/etc/podinfo/gha-gpu-isolation-settings")  # on the runners that AMD shares between jobs
 _VISIBILITY = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 _DEVICE_MEMORY = (1, 2)  # KFD's heap types for the public and the private frame buffer
 _TOOL_SECONDS = 60
@@ -27,16 +29,35 @@ class Gpu:
     target: str  # gfx942, sm_90
     memory_bytes: int
     name: str
+    device: str = field(default="", compare=False)  # names this very GPU, whichever others are visible
 
 
 _Found = list[tuple[str, Gpu]]  # with the UUID by which a visibility variable may name each
 
 
 def visibility() -> dict[str, str]:
-    """The caller's choice of GPUs, which every step must respect."""
+    """The GPUs that the runner allows and the caller chose. Every step must respect it."""
     chosen = {name: os.environ[name] for name in _VISIBILITY if name in os.environ}
+    for name, allowed in _isolation_settings().items():
+        own = set(chosen[name].replace(",", " ").split()) if name in chosen else None
+        if own is None or not own <= set(allowed.replace(",", " ").split()):  # the caller can only narrow it
+            chosen[name] = allowed
     # Empty means none here, but HIP reads it as unset. No runtime mistakes -1.
     return {name: value.strip() or "-1" for name, value in chosen.items()}
+
+
+def _isolation_settings() -> dict[str, str]:
+    """The file also sets GPU_DEVICE_ORDINAL, which must not be passed on: HIP would apply it on top of the others."""
+    named = os.environ.get(ISOLATION_VARIABLE)
+    path = Path(named) if named else ISOLATION_FILE
+    try:
+        lines = path.read_text("utf-8-sig", "replace").splitlines()
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and not named:
+            return {}
+        raise MachineError(f"The runner's GPU isolation settings cannot be read: {error.strerror}.", path) from error
+    pairs = (line.partition("=") for line in lines if "=" in line)
+    return {name.strip(): value.strip(" \t\"'") for name, _, value in pairs if name.strip() in _VISIBILITY}
 
 
 def detect_gpus() -> list[Gpu]:
@@ -83,7 +104,12 @@ def _from_kfd() -> _Found:
         target = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
         banks = [_properties(bank) for bank in node.glob("mem_banks/*")]
         memory = sum(bank["size_in_bytes"] for bank in banks if bank.get("heap_type") in _DEVICE_MEMORY)
-        found.append((f"gpu-{facts.get('unique_id', 0):016x}", Gpu("amd", target, memory, f"AMD {target}")))
+        found.append(
+            (
+                f"gpu-{facts.get('unique_id', 0):016x}",
+                Gpu("amd", target, memory, f"AMD {target}", f"renderD{facts['drm_render_minor']}"),
+            )
+        )
     return found
 
 
@@ -102,7 +128,9 @@ def _from_hipinfo() -> _Found:
     for device in _ask(shutil.which("hipInfo", path=search)).split("device#")[1:]:
         facts = dict(re.findall(r"^(\w+):\s+(.*?)\s*$", device, re.MULTILINE))
         memory = int(float(facts["totalGlobalMem"].split()[0]) * 2**30)
-        found.append(("", Gpu("amd", facts["gcnArchName"].split(":")[0], memory, facts["Name"])))
+        found.append(
+            ("", Gpu("amd", facts["gcnArchName"].split(":")[0], memory, facts["Name"], facts.get("pciBusID", "")))
+        )
     return found
 
 
@@ -110,7 +138,10 @@ def _from_nvidia_smi() -> _Found:
     query = ("--query-gpu=uuid,compute_cap,memory.total,name", "--format=csv,noheader,nounits")
     rows = re.findall(r"^(\S+), (\d+)\.(\d+), ([^,]+), (.*?)\s*$", _ask(shutil.which("nvidia-smi"), query), re.M)
     return [
-        (uuid.lower(), Gpu("nvidia", f"sm_{major}{minor}", int(mebibytes) * 2**20 if mebibytes.isdigit() else 0, name))
+        (
+            uuid.lower(),
+            Gpu("nvidia", f"sm_{major}{minor}", int(mebibytes) * 2**20 if mebibytes.isdigit() else 0, name, uuid),
+        )
         for uuid, major, minor, mebibytes, name in rows
     ]
 

@@ -36,6 +36,7 @@ class Finding(Struct, kw_only=True):
     follow_on: list[str] = []  # later errors that it caused
     repeats: int = 1
     explanation: list[str] = []  # why, one sentence each, from evidence alone
+    tests: list[str] = []  # the first few of the tests that failed for this cause
     reproduce: list[str] = []  # a command, as argv
     fixed_by: list[str] = []  # for a baseline's finding that is gone: the patches that the evidence credits
 

@@ -81,6 +81,8 @@ class Result(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False)
     seconds: float = 0
     detail: str = ""  # the end of a failure's output
     excuse: str = ""  # why a failure does not block: "waived until ...", "known unstable: ..."
+    location: str = ""  # of a failure, as file:line
+    assertion: str = ""  # the statement there, and the first lines of its message
 
 
 class Timing(Struct, frozen=True):

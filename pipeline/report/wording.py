@@ -85,6 +85,7 @@ def evidence(finding: Finding) -> list[tuple[str, list[str]]]:
     """The names and places of a finding, each kind under its label."""
     labelled = {
         "Symbol": [symbol for symbol in finding.symbols if symbol not in finding.message],
+        "Test": finding.tests if len(finding.tests) > 1 else [],
         "Wanted by": finding.referenced_by,
         "Making": [finding.output] if finding.output else [],
         "Source": [str(finding.location)] if finding.location else [],

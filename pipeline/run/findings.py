@@ -9,7 +9,7 @@ from pipeline.record.evidence import Evidence
 from pipeline.record.findings import Finding, merge_findings
 from pipeline.record.folder import EVIDENCE, RunFolder, read_json
 from pipeline.record.run import CellRecord, Run
-from pipeline.suites.findings import suite_findings
+from pipeline.suites.findings import failed_test_findings, fault_findings
 
 
 def explained_findings(folder: RunFolder, run: Run) -> list[Finding]:
@@ -29,7 +29,9 @@ def explained_findings(folder: RunFolder, run: Run) -> list[Finding]:
             finding = explain(finding, finding.cells[0], evidence(finding.component))
         command = ["rocm-pipeline", "build", *run.arguments, "--cell", finding.cells[0]]
         findings.append(replace(finding, reproduce=command))
-    return findings
+    # A build's failure comes before those of tests, and a suite's own fault after them.
+    of_builds, of_suites = ([f for f in findings if f.rule.startswith("suite-") == wanted] for wanted in (False, True))
+    return [*of_builds, *failed_test_findings(folder, run.cells), *of_suites]
 
 
 def _by_audit(finding: Finding) -> bool:
@@ -40,7 +42,7 @@ def _of_cell(folder: RunFolder, cell: CellRecord) -> Iterator[Finding]:
     found = [(component.name, finding) for component in cell.components for finding in component.findings]
     for suite in cell.suites:
         if suite.status == "failed":
-            found += [(suite.component, finding) for finding in suite_findings(suite, folder.cell(cell.id))]
+            found += [(suite.component, finding) for finding in fault_findings(suite)]
     for component, finding in found:
         place = f"cells/{cell.id}/{finding.input}" if finding.input else None
         yield replace(finding, cells=[cell.id], component=component, input=place)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec import structs
 
-from pipeline.config.pins import Source
 from pipeline.config.suites import Suite
 from pipeline.errors import MachineError
 from pipeline.executors.base import Folder, Step
@@ -16,14 +15,16 @@ from pipeline.recipes.job import Job, step_inputs, workspace
 from pipeline.record.folder import ARTIFACTS
 from pipeline.record.reasons import NONE, OTHER_SHARD, Reason
 from pipeline.record.suites import Status, SuiteRecord
+from pipeline.runtime.gpu_locks import reserve_gpus
 from pipeline.runtime.steps import full_disk, run_steps
-from pipeline.sources.fetch import fetch
 from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.stages.cell_work import CellWork, Testing
+from pipeline.stages.suite_sources import kept_tree, pinned_skips
 from pipeline.store.digests import file_digest
 from pipeline.store.entries import remove_folder
 from pipeline.suites.environment import SuiteEnvironment
-from pipeline.suites.gates import in_order, unmet_gate, visible_gpus
+from pipeline.suites.gates import in_order, unmet_gate
+from pipeline.suites.gpu_choice import gpus_taken, usable_gpus
 from pipeline.suites.results import timings
 from pipeline.suites.running import planned_steps, run_suite
 from pipeline.suites.verdicts import by_suite, missing_part
@@ -54,7 +55,7 @@ class Test(Stage):
             earlier = dict.fromkeys(suite.gate.after, "passed")
         system = task.context.toolchains.system(work.cell)
         unmet = unmet_gate(work.cell, suite, gpus=_gpus(task), system=system, earlier=earlier)
-        return Reason(unmet, "gate") if unmet else None
+        return Reason(unmet, "gate") if unmet else _missing_skip_list(task)
 
     def plan(self, task: Task) -> Iterator[Step]:
         job = _job_with(task, task.job.needs, Path("<artifacts>"))
@@ -66,7 +67,7 @@ class Test(Stage):
 
     def inputs(self, task: Task) -> object:
         work, cell, suite, shard = task.work, task.work.cell, _suite(task), _shard(task)
-        if _has_gpus(task) or suite.network or suite.benchmarks or not _testing(work).selection.reuse:
+        if _usable_gpus(task) or suite.network or suite.benchmarks or not _testing(work).selection.reuse:
             return None
         setup = task.recipe.test_setup(_job(task), suite.requirements)
         return (
@@ -86,10 +87,9 @@ class Test(Stage):
         return shard.status == "passed" or (bool(shard.faults) and shard.faults.keys() <= _DECIDED_BY_INPUTS)
 
     def run(self, task: Task) -> StageResult:
-        work, suite, shard, job = task.work, _suite(task), _shard(task), _job(task)
+        work, suite, shard, given = task.work, _suite(task), _shard(task), _reserve_gpus(task)
+        job = _job(task, given[0] if suite.gate.limit_gpus else 0)
         setup, toolchain = task.recipe.test_setup(job, suite.requirements), work.cell.toolchain
-        if _has_gpus(task):  # two suites on one GPU would disturb each other's memory and timings
-            task.held.enter_context(task.context.store.lock("gpus"))
         work.announce(f"test {shard.name}" + (f" {shard.shard}/{shard.shards}" if shard.shards > 1 else ""))
         _open_workspace(task, job)
         task.held.enter_context(task.executor.session())
@@ -112,6 +112,8 @@ class Test(Stage):
             tests=_testing(work).selection.tests,
             probe_skips=_testing(work).selection.probe_skips,
             timings=_timings(task),
+            given=given,
+            pinned_skips=pinned_skips(task, suite),
         )
         written = [*job.folders.values(), Folder(work.output.folder, writable=True)]
         if result.status == "failed" and (full := full_disk(written)):
@@ -137,8 +139,24 @@ def _gpus(task: Task) -> list[Gpu]:
     return task.context.once("gpus", detect_gpus)
 
 
-def _has_gpus(task: Task) -> bool:
-    return bool(visible_gpus(task.work.cell, _suite(task), _gpus(task)))
+def _usable_gpus(task: Task) -> list[int]:
+    return usable_gpus(task.work.cell, _suite(task), _gpus(task))
+
+
+def _reserve_gpus(task: Task) -> list[int]:
+    """Two suites on one GPU would disturb each other's memory and timings."""
+    if not (usable := _usable_gpus(task)):
+        return []
+    count = gpus_taken(_suite(task).gate, len(usable))
+    return task.held.enter_context(reserve_gpus(task.context.store, _gpus(task), usable, count))
+
+
+def _missing_skip_list(task: Task) -> Reason | None:
+    try:
+        pinned_skips(task, _suite(task))
+    except MachineError as error:
+        return Reason(f"its skip list could not be fetched: {error.reason}", "machine-fault")
+    return None
 
 
 def _shards(work: CellWork, name: str) -> list[SuiteRecord]:
@@ -159,7 +177,7 @@ def _timings(task: Task) -> dict[str, float]:
     return timings(timed, task.work.cell.id, shard.name) if timed and shard.shards > 1 else {}
 
 
-def _job(task: Task) -> Job:
+def _job(task: Task, first_gpu: int = 0) -> Job:
     work, run = task.work, _testing(task.work).run
     folders = {
         name: (run.baseline if work.for_baseline else run).component(work.cell.id, name) / ARTIFACTS
@@ -167,21 +185,19 @@ def _job(task: Task) -> Job:
         if work.components[name].artifacts
     }
     artifacts = folders.pop(task.name, None)
-    return _job_with(task, folders, artifacts)
+    return _job_with(task, folders, artifacts, first_gpu)
 
 
-def _job_with(task: Task, dependencies: Mapping[str, Path], artifacts: Path | None) -> Job:
-    """Tests get a workspace of their own, in which they may write."""
+def _job_with(task: Task, dependencies: Mapping[str, Path], artifacts: Path | None, first_gpu: int = 0) -> Job:
+    """Tests get a workspace of their own, in which they may write. Suites that run side by side get one each."""
     work = task.work
-    root = workspace(task.context.store.root, "test", work.matrix.name, work.cell.id, task.name)
+    root = workspace(task.context.store.root, "test", work.matrix.name, work.cell.id, task.name, first_gpu)
     return Job(cell=work.cell, name=task.name, root=root, needs=dependencies, artifacts=artifacts, writable_source=True)
 
 
 def _open_workspace(task: Task, job: Job) -> None:
-    trees, tree = task.context.trees, task.record.test_sources[_shard(task).name]
-    if not trees.has(tree):
-        fetch(trees, Source(path=_testing(task.work).run.source_archive(tree), tree=tree))
+    tree = kept_tree(task, _shard(task).name)
     task.held.enter_context(task.context.store.lock(job.root.name))
     remove_folder(job.folders["build"].path)
     job.make_folders()
-    trees.checkout(tree, job.folders["src"].path)
+    task.context.trees.checkout(tree, job.folders["src"].path)

@@ -17,3 +17,4 @@ class SuiteEnvironment:
     env: Mapping[str, str] = field(default_factory=dict)
     path: tuple[str, ...] = ()
     python: str = "python3"
+    launcher: tuple[str, ...] = ()  # goes before every command

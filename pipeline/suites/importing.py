@@ -10,6 +10,7 @@ from pathlib import Path
 from pipeline.config.gpus import gpu_names
 from pipeline.config.suites import Skip
 from pipeline.errors import BadInput
+from pipeline.suites.plugin.ids import Patterns, keyword_test
 from pipeline.suites.results import brief
 
 MAX_BYTES = 16 * 2**20
@@ -33,9 +34,18 @@ def import_skips(paths: Sequence[Path], known_tests: Sequence[str] | None = None
         if path.suffix.lower() == ".json":
             _from_disabled_tests(path, imported)
         else:
-            _TheRockList(path, imported, known_tests).read()
+            _TheRockList(path, path.read_bytes(), imported, known_tests, {"backend": ["rocm"]}).read()
     imported.skips = list({(s.test, str(s.when), str(s.versions)): s for s in imported.skips}.values())
     return imported
+
+
+def therock_skips(path: Path, content: bytes) -> list[Skip]:
+    """Reads one list of a pinned repository. The path only names the list, and its version."""
+    if len(content) > MAX_BYTES:
+        raise BadInput(f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB", path)
+    imported = Imported()
+    _TheRockList(path, content, imported, None, {}).read()
+    return imported.skips
 
 
 def _files(path: Path) -> list[Path]:
@@ -79,13 +89,19 @@ def _platforms(platforms: Sequence[str]) -> list[_Selector]:
 
 
 class _TheRockList:
-    """`skip_tests = {section: {module: [name, ...]}}`, with reasons in the comments above the names."""
+    """`skip_tests = {section: {module: [name, ...]}}`, with reasons in the comments above the names.
 
-    def __init__(self, path: Path, imported: Imported, known_tests: Sequence[str] | None) -> None:
+    TheRock hands the names to pytest's `-k`, so each is a substring, and the module is only a label.
+    """
+
+    def __init__(
+        self, path: Path, content: bytes, imported: Imported, known_tests: Sequence[str] | None, when: _Selector
+    ) -> None:
+        self._when = when
         self._path = path
         self._imported = imported
         self._known_tests = known_tests
-        self._lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+        self._lines = re.split(r"\r\n|\r|\n", content.decode("utf-8-sig", "replace"))
         self._versions = re.findall(r"^pytorch_(\d+\.\d+)", path.name.lower())
 
     def read(self) -> None:
@@ -101,7 +117,7 @@ class _TheRockList:
                     if uses[1:] or table is None:
                         raise self._refuse(uses[-1], "'skip_tests' is changed by code, which is never run")
                     for section, modules in self._items(table):
-                        self._section(section, modules, {})
+                        self._section(section, modules, self._when)
                     return
         raise BadInput("it does not define 'skip_tests', as TheRock's lists do", self._path)
 
@@ -126,11 +142,11 @@ class _TheRockList:
             if isinstance(names, ast.Dict):
                 self._section(module, names, outer | own)
             elif isinstance(names, ast.List | ast.Set | ast.Tuple):
-                self._names(module, names.elts, outer | own)
+                self._names(names.elts, outer | own)
             else:
                 raise self._refuse(names, "expected a plain list of names; the list is read as data, and never run")
 
-    def _names(self, module: str, names: Sequence[ast.expr], when: _Selector) -> None:
+    def _names(self, names: Sequence[ast.expr], when: _Selector) -> None:
         reason, last_line = "", 0
         for node in names:
             name = self._text(node)
@@ -140,7 +156,7 @@ class _TheRockList:
             said = brief(" ".join(filter(None, (reason, beside)))) or "no reason given"
             self._imported.skips += [
                 Skip(test=test, reason=f"TheRock's {self._path.name}: {said}", when=when, versions=self._versions)
-                for test in self._tests(module, name, node)
+                for test in self._tests(name, node)
             ]
             last_line = node.lineno
 
@@ -151,17 +167,16 @@ class _TheRockList:
             line -= 1
         return " ".join(filter(None, comments))
 
-    def _tests(self, module: str, name: str, node: ast.expr) -> list[str]:
-        if not re.fullmatch(r"[\w.\[\]-]+", name):
-            self._note(node, f"left out '{name}', which is a -k expression and not a name")
-            return []
+    def _tests(self, name: str, node: ast.expr) -> list[str]:
+        try:
+            keyword_test(name)
+        except ValueError as error:
+            raise self._refuse(node, str(error)) from error
         if self._known_tests is not None:
-            if found := [test for test in self._known_tests if name.lower() in test.lower()]:
+            if found := list(filter(Patterns([f"~{name}"]).selecting, self._known_tests)):
                 return found
             self._note(node, f"'{name}' matches no test in the given results")
-        folder, _, file = module.replace("/", ".").rpartition(".")
-        group = f"{folder}.{'' if file.startswith('test_') else 'test_'}{file}".lstrip(".")
-        return [f"{group}.{name}" if name[0].isupper() else f"{group}.*::{name}"]
+        return [f"~{name}"]
 
     def _note(self, node: ast.expr, text: str) -> None:
         self._imported.notes.append(f"{self._path}:{node.lineno}: {text}")
@@ -170,9 +185,9 @@ class _TheRockList:
 def _section_selector(section: str) -> _Selector | None:
     """A GPU's section is a family, or a part of a target's name."""
     if section == "common":
-        return {"backend": ["rocm"]}
+        return {}
     if section in _SYSTEMS:
-        return {"backend": ["rocm"], "system": [_SYSTEMS[section]]}
+        return {"system": [_SYSTEMS[section]]}
     if not section.startswith("gfx"):
         return None
     families: Mapping[str, Sequence[str]] = {name.lower(): targets for name, targets in gpu_names({}).items()}

@@ -12,8 +12,9 @@ from pipeline.errors import BadInput
 from pipeline.record.suites import Result
 from pipeline.suites.plain import cut_passes, cut_skips, may_quote
 from pipeline.suites.plugin.ids import dotted
-from pipeline.suites.results import Tests, brief, tail, worse
+from pipeline.suites.results import Tests, brief, worse
 from pipeline.suites.sparse import PASS, SEPARATOR, SparseReport
+from pipeline.suites.tracebacks import failure
 
 _NO_TEST = "(no test)"
 _CHUNK = 2**18
@@ -209,19 +210,23 @@ class _Reader:
         def end(closed: str) -> None:
             if closed == tag:
                 self.parser.CharacterDataHandler = self.parser.EndElementHandler = None
-                self._set(state, _reason(message, self._text), tail(self._text) if self._detailed else "")
+                self._set(state, _reason(message, self._text), self._text)
 
         self._text = ""
         self.parser.CharacterDataHandler, self.parser.EndElementHandler = keep, end
 
-    def _set(self, state: str, reason: str, detail: str = "") -> None:
+    def _set(self, state: str, reason: str, output: str = "") -> None:
         own = self._own
         if own.state == "fail" and own.reason:
             return
         state = "fail" if own.state == "fail" else state
-        self._own = own = (
-            Result(state, brief(reason), own.seconds, detail) if self._detailed else _shared(state, reason[:2000])
-        )
+        if not self._detailed:
+            own = _shared(state, reason[:2000])
+        elif state in ("fail", "flaky"):
+            own = failure(state, reason, output, own.seconds)
+        else:
+            own = Result(state, brief(reason), own.seconds)
+        self._own = own
         self._report.tests[self._test] = worse(self._earlier, own) if self._earlier else own
 
 

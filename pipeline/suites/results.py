@@ -31,8 +31,12 @@ def brief(reason: str) -> str:
     return line if len(line) <= REASON_LENGTH else line[: REASON_LENGTH - 3] + "..."
 
 
+def clipped(lines: Iterable[str]) -> str:
+    return "\n".join(_storable(line)[:REASON_LENGTH] for line in lines)
+
+
 def tail(output: str) -> str:
-    return "\n".join(line[:REASON_LENGTH] for line in _storable(output).strip("\n").splitlines()[-DETAIL_LINES:])
+    return clipped(output.strip("\n").splitlines()[-DETAIL_LINES:])
 
 
 def worse(first: Result, second: Result) -> Result:

@@ -7,14 +7,16 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pipeline.config.suites import Suite
+from msgspec import structs
+
+from pipeline.config.suites import Skip, Suite
 from pipeline.errors import BadInput
 from pipeline.executors.base import Folder, Step
 from pipeline.executors.gpus import Gpu
 from pipeline.plan.cells import Cell
 from pipeline.record.suites import Result, Results, SuiteRecord, shard_path
 from pipeline.suites.environment import SuiteEnvironment
-from pipeline.suites.gates import visible_gpus
+from pipeline.suites.gpu_choice import gpus_taken, usable_gpus
 from pipeline.suites.plugin.ids import Patterns
 from pipeline.suites.results import add_results, tried_again, write_results
 from pipeline.suites.runners.command import Command
@@ -50,13 +52,14 @@ def planned_steps(
     path: Sequence[str] = (),
     shard: tuple[int, int] = (1, 1),
     cell_folder: Path = Path(),
+    launcher: Sequence[str] = (),
 ) -> list[Step]:
     """The steps of a run in which nothing fails, on a machine with the cell's GPU. Touches no file."""
     gpus = [Gpu("nvidia" if cell.backend == "cuda" else "amd", target, 2**60, "") for target in cell.targets]
     folder = shard_folder(cell_folder, name, suite, shard)
-    job = ShardJob(
-        cell, name, suite, folder, folders, env, path, python, shard=shard, gpus=visible_gpus(cell, suite, gpus)
-    )
+    gpus = [gpus[index] for index in usable_gpus(cell, suite, gpus)]
+    job = ShardJob(cell, name, suite, folder, folders, env, path, python, shard=shard, launcher=launcher)
+    job = replace(job, gpus=gpus, given=range(len(gpus)))
     return _RUNNERS[suite.runner](job).steps()
 
 
@@ -72,17 +75,26 @@ def run_suite(
     tests: Sequence[str] = (),
     probe_skips: bool = False,
     timings: Mapping[str, float] = {},
+    given: Sequence[int] | None = None,
+    pinned_skips: Sequence[Skip] = (),
 ) -> SuiteRecord:
-    """`gpus` are all of the machine's. A cell's verdict needs `settle_shards` too: counts are of the whole suite."""
+    """`gpus` are all of the machine's, and `given` are the indices of those that are reserved for this shard.
+
+    A cell's verdict needs `judge_shards` too, since counts are of the whole suite.
+    """
     if shard[1] > 1 and not suite.can_shard:
         raise BadInput(f"suite {name} cannot be sharded: its command does not use ${{shard}}")
     began = time.monotonic()
-    skips = skip_list(cell, name, suite, environment.folders["src"].path)
+    skips = skip_list(cell, name, suite, environment.folders["src"].path, pinned_skips)
+    if given is None:
+        usable = usable_gpus(cell, suite, gpus)
+        given = usable[: gpus_taken(suite.gate, len(usable))]
     folder = shard_folder(cell_folder, name, suite, shard)
     job = ShardJob(
         cell, name, suite, folder, environment.folders, environment.env, environment.path, environment.python
     )
     job = replace(job, shard=shard, gpus=gpus, tests=tests, skips={} if probe_skips else skips, timings=timings)
+    job = replace(job, given=given, launcher=environment.launcher)
     session = Session(job, environment.executor)
     found = _run(session, known_failures=Patterns([*skips, *(w.test for w in suite.waivers if cell.matches(w.when))]))
     record = SuiteRecord(
@@ -95,7 +107,7 @@ def run_suite(
         results=(job.folder / RESULTS).relative_to(cell_folder).as_posix(),
         log=job.log.relative_to(cell_folder).as_posix(),
         commands=session.commands,
-        gpus=[gpu.target for gpu in visible_gpus(cell, suite, gpus)],
+        gpus=[gpus[index].target for index in given],
         narrowed=list(tests),
         probed=probe_skips,
     )
@@ -133,7 +145,10 @@ def _run(session: Session, known_failures: Patterns) -> Attempt:
         shutil.rmtree(job.reports / HARNESS, ignore_errors=True)
     why = "the runner ended before it" if session.seconds_left else "the suite met its time limit"
     found.tests |= dict.fromkeys(found.pending, Result("not-run", why))
-    if not session.seconds_left and (found.pending or found.failed or found.faults):
+    for test, result in found.tests.items():
+        if result.location:
+            found.tests[test] = structs.replace(result, location=session.in_source(result.location))
+    if not (session.seconds_left or found.complete) and (found.pending or found.failed or found.faults):
         found.faults = {kind: text for kind, text in found.faults.items() if kind not in ("exit", "report", "empty")}
         found.faults["timeout"] = f"it met its time limit of {job.suite.timeout:g} s"
     return found

@@ -1,27 +1,29 @@
 """The entries of a suite's skip lists that hold for a cell."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pipeline.config.schema import read_model
-from pipeline.config.suites import SkipFile, Suite
+from pipeline.config.suites import Skip, SkipFile, Suite
 from pipeline.config.values import matches_any
 from pipeline.errors import BadInput
 from pipeline.plan.cells import Cell
 
 
-def skip_list(cell: Cell, name: str, suite: Suite, source: Path) -> dict[str, str]:
-    """Reasons by entry. `source` is the tree that the tests come from."""
+def skip_list(cell: Cell, name: str, suite: Suite, source: Path, pinned: Sequence[Skip] = ()) -> dict[str, str]:
+    """Returns the reasons by entry. `source` is the tests' tree, and `pinned` has the entries of `skip_lists`."""
     return skips_of_tree(
-        cell, name, suite, lambda path: file.read_bytes() if (file := source / path).is_file() else None
+        cell, name, suite, lambda path: file.read_bytes() if (file := source / path).is_file() else None, pinned
     )
 
 
-def skips_of_tree(cell: Cell, name: str, suite: Suite, read: Callable[[str], bytes | None]) -> dict[str, str]:
+def skips_of_tree(
+    cell: Cell, name: str, suite: Suite, read: Callable[[str], bytes | None], pinned: Sequence[Skip] = ()
+) -> dict[str, str]:
     """As `skip_list`, for a tree that need not be checked out."""
     entries = [*suite.skips, *(entry for path in suite.skip_files for entry in read_model(SkipFile, path).skips)]
-    entries = [entry for entry in entries if cell.matches(entry.when)]
+    entries = [entry for entry in (*entries, *pinned) if cell.matches(entry.when)]
     if any(entry.versions for entry in entries):
         releases = _releases(name, suite.version or (read("version.txt") or b"").decode("utf-8-sig", "replace"))
         entries = [e for e in entries if not e.versions or any(matches_any(r, e.versions) for r in releases)]

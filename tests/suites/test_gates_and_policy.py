@@ -63,6 +63,11 @@ def test_suites_follow_those_that_they_wait_for(tmp_path):
         ({"skips": [{"test": "t", "reason": " "}]}, "must not be empty"),
         ({"waivers": [{"test": "t", "reason": "r"}]}, "'until' is missing"),
         ({"expect": "many"}, "valid integer"),
+        ({"gate": {"limit_gpus": True}}, "needs a number of 'gpus'"),
+        ({"exclude": "test_nn"}, "is for the runner 'run_test'"),
+        ({"runner": "run_test", "exclude": "--help"}, "not a module"),
+        ({"rocm_sdk": "7.14"}, "valid boolean"),
+        ({"skip_lists": [{"repository": "r", "commit": "0" * 40}]}, "'folder' is missing"),
     ],
 )
 def test_a_faulty_suite_is_refused_with_its_line(tmp_path, suite, message):

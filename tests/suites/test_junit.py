@@ -152,6 +152,10 @@ def test_one_identity(tmp_path, attributes):
         ("test_a[x?y]", False),
         ("test_other.py::TestConv::test_a", False),
         ("test_b*", False),
+        ("~TEST_A", True),
+        ("~(Conv and not test_b) or x", True),
+        ("~Conv and test_b", False),
+        ("~test_a('x')", False),
     ],
 )
 def test_patterns(pattern, selected):

@@ -89,6 +89,7 @@ def test_gtests_own_report(gtest, tmp_path):
     assert states(tests) == GENTLE
     assert tests["Math::Skips"].reason == "no GPU"
     assert tests["Math::Wrong"].reason.startswith("Expected equality")
+    assert tests["Math::Wrong"].location == "main.cpp:7"
 
 
 @pytest.mark.parametrize("zone", ["UTC", "EST5"])

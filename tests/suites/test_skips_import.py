@@ -38,20 +38,19 @@ def test_therocks_lists_are_read_and_never_run(cli, tmp_path):
     lists = write_files(tmp_path / "lists", files)
     result = cli("skips", "import", lists, "--out", tmp_path / "skips.yaml")
     assert (result.status, (lists / "ran").exists()) == (0, False)
-    assert "generic.py:17: left out '(TestA and test_b)'" in result.err
     common = {
-        "test_nn.*::test_dropout": "TheRock's generic.py: The kernel does not compile, for want of a header.",
-        "test_nn.*::test_dropout_state": "TheRock's generic.py: The kernel does not compile, for want of a header.",
-        "test_nn.*::test_pad": "TheRock's generic.py: flaky",
+        "~test_dropout": "TheRock's generic.py: The kernel does not compile, for want of a header.",
+        "~test_dropout_state": "TheRock's generic.py: The kernel does not compile, for want of a header.",
+        "~test_pad": "TheRock's generic.py: flaky",
     }
     assert applying(tmp_path, {"gpu": "gfx1100"}) == common
     assert applying(tmp_path, {"gpu": "sm_90"}) == {}
-    assert applying(tmp_path, {"gpu": "gfx94X-dcgpu"}).keys() - common == {"test_cuda.*::test_autocast"}
+    assert applying(tmp_path, {"gpu": "gfx94X-dcgpu"}).keys() - common == {"~test_autocast"}
     windows = {"system": "windows", "gpu": "gfx1101"}
-    assert applying(tmp_path, windows).keys() - common == {"test_torch.*::test_print", "test_nn.*::test_new"}
-    assert applying(tmp_path, windows, "2.12").keys() - common == {"test_torch.*::test_print"}
-    assert Patterns(common).selecting("test_nn.TestNN::test_dropout") == ["test_nn.*::test_dropout"]
-    assert Patterns(common).selecting("test_nn.TestNN::test_padding") == []
+    assert applying(tmp_path, windows).keys() - common == {"~test_print", "~(TestA and test_b)", "~test_new"}
+    assert applying(tmp_path, windows, "2.12").keys() - common == {"~test_print", "~(TestA and test_b)"}
+    assert Patterns(common).selecting("test_nn.TestNN::test_dropout") == ["~test_dropout"]
+    assert Patterns(common).selecting("inductor.test_ops.TestOps::test_Padding_cuda") == ["~test_pad"]
     assert cli("skips", "import", lists, "--out", tmp_path / "skips.yaml").status == 2
 
 
@@ -83,6 +82,7 @@ def test_pytorchs_disabled_tests(cli, tmp_path):
         ("a.py", "skip_tests = {'common': {\n'nn': [f(x) for x in y]}}", 2),
         ("a.py", "skip_tests = {}\nskip_tests['common'] = {}", 2),
         ("a.py", "other = {}", None),
+        ("a.py", "skip_tests = {'common': {'nn': [\n'test_a test_b']}}", 2),
         ("a.json", "{\n,}", 2),
         ("a.json", '{"test_a (__main__.T)": 3}', None),
     ],

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 # Runners disagree on whether paths start above or below the tests' folder.
 _ROOT = re.compile(r"^\.*(?:(?:tests?|__main__)\.)?")
 _FROM_THE_TOP = re.compile(r"\s*(?:\.[\\/])?tests?[\\/]")
+_KEYWORD_TOKEN = re.compile(r"[()]|[^\s()]+")
+_OPERATORS = ("(", ")", "and", "or", "not")
 
 
 def dotted(path: str) -> str:
@@ -41,22 +44,40 @@ def _glob(pattern: str) -> str:
     return ".*".join(map(re.escape, re.split(r"\*+", pattern)))
 
 
+def keyword_test(expression: str) -> Callable[[str], bool]:
+    """Compiles an expression of pytest's `-k` into a test of an id in lower case."""
+    tokens = _KEYWORD_TOKEN.findall(expression)
+    source = " ".join(token if token in _OPERATORS else f"({token.lower()!r} in test)" for token in tokens)
+    shape = "".join(token[0] if token in _OPERATORS else "w" for token in tokens)
+    try:
+        if re.search(r"[w)][w(]|\(\)", shape):  # Python would read a call or a tuple
+            raise SyntaxError
+        return eval(f"lambda test: {source}")  # type: ignore[no-any-return]  # each name is a quoted string
+    except (SyntaxError, RecursionError, MemoryError):
+        raise ValueError(f"'{expression}' is neither a name nor names joined by 'and', 'or' and 'not'") from None
+
+
 class Patterns:
-    """Finds the patterns that select a test, in about constant time however many there are.
+    """Finds the patterns that select a test. Plain ids and names take about constant time, however many there are.
 
     A pattern is an id, which may leave out leading modules and trailing parameters; or a test's name alone; or a
     whole file or class. A path that starts with the tests' folder leaves nothing out: PyTorch has both
-    test/test_utils.py and test/dynamo/test_utils.py.
+    test/test_utils.py and test/dynamo/test_utils.py. After `~` comes an expression of pytest's `-k`.
     """
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._by_name: dict[str, list[tuple[str, re.Pattern[str]]]] = {}
         self._globs: list[tuple[str, re.Pattern[str]]] = []
         self._groups: dict[str, list[tuple[str, bool]]] = {}
+        self._keywords: list[tuple[str, Callable[[str], bool]]] = []
         for pattern in dict.fromkeys(patterns):
             self._add(pattern)
 
     def _add(self, pattern: str) -> None:
+        if pattern.startswith("~"):
+            with suppress(ValueError):  # like any other pattern that is misspelt, it then selects nothing
+                self._keywords.append((pattern, keyword_test(pattern[1:])))
+            return
         normal, anchored = from_node_id(pattern), bool(_FROM_THE_TOP.match(pattern))
         group, separator, name = normal.partition("::")
         if not separator:
@@ -75,6 +96,9 @@ class Patterns:
         group, _, name = test.partition("::")
         candidates = self._by_name.get(name.partition("[")[0], []) + self._globs
         found = [pattern for pattern, compiled in candidates if compiled.fullmatch(test)]
+        if self._keywords and name:  # `-k` does not hide a file that failed to load
+            lowered = test.lower()
+            found += [pattern for pattern, matches in self._keywords if matches(lowered)]
         if self._groups:
             parts = group.split(".")
             spans = [(i, ".".join(parts[i:j])) for i in range(len(parts)) for j in range(i + 1, len(parts) + 1)]

@@ -15,6 +15,7 @@ from typing import Any
 
 import pytest
 
+from .exiting import limit_exit
 from .ids import Patterns, from_node_id
 from .shards import digest, partition
 
@@ -35,6 +36,7 @@ class Journal:
         # Never closed, so that it can take the stack of a process that hangs as it exits.
         self._stacks = os.open(stem.with_suffix(".stack"), os.O_WRONLY | os.O_CREAT)
         self._reports: list[Any] = []
+        self._exit_status = 1
         self._started: list[str] = []
         self._first_user: dict[object, int] = {}  # by wide-scoped fixture, an index into `_started`
         self._torn_down: list[int] = []  # the same, for the fixtures that the current phase has torn down
@@ -67,6 +69,7 @@ class Journal:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Iterator[None]:
+        defined = [from_node_id(item.nodeid) for item in items] if self._plan["under_run_test"] else []
         yield
         if config.option.collectonly:
             return
@@ -80,6 +83,7 @@ class Journal:
             if test in chosen and (entries := skips.selecting(test)):
                 item.add_marker(pytest.mark.skip(reason=self._plan["skips"][entries[0]]))
         others = [test for test in everything if test not in chosen]
+        self._write("deselected", tests=list(set(defined).difference(everything)))
         self._write("collected", tests=[test for test in everything if test in chosen], others=others, partition=split)
 
     def _choose(self, tests: list[str]) -> tuple[set[str], str | None]:
@@ -139,11 +143,17 @@ class Journal:
         self._reports.append(report)
 
     @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._exit_status = int(session.exitstatus)
+
+    @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self, config: pytest.Config) -> None:
-        self._write("finished")
+        reports = (getattr(config.option, name, None) for name in ("xmlpath", "xmlpath_reruns"))  # PyTorch's is second
+        self._write("finished", wrote_junit=any(path and Path(path).is_file() for path in reports))
         self._file.close()
         if not config.option.collectonly:
             self._limit()
+            limit_exit(lambda: self._exit_status)
 
 
 def _verdict(reports: list[Any]) -> dict[str, Any]:
@@ -159,7 +169,10 @@ def _verdict(reports: list[Any]) -> dict[str, Any]:
         return {"state": "xfail", "reason": skipped[0].wasxfail.removeprefix("reason: ")}
     if skipped:
         why = skipped[0].longrepr
-        return {"state": "skip", "reason": str(why[2] if isinstance(why, tuple) else why).removeprefix("Skipped: ")}
+        reason = str(why[2] if isinstance(why, tuple) else why).removeprefix(
+            f"{skipped[0].nodeid}: "
+        )  # PyTorch adds it
+        return {"state": "skip", "reason": reason.removeprefix("Skipped: ")}
     if not any(report.when == "call" and report.passed for report in own):
         return {"state": "fail", "reason": "pytest did not call it"}
     if reruns := [report for report in reports if report.outcome == "rerun"]:
@@ -171,4 +184,4 @@ def _failure(report: Any) -> dict[str, str]:
     text = report.longreprtext
     crash = getattr(report.longrepr, "reprcrash", None)
     reason = crash.message if crash else text.rstrip().rpartition("\n")[2].removeprefix("E ")
-    return {"reason": reason.strip()[:2000], "detail": text[-4000:]}
+    return {"reason": reason.strip()[:2000], "detail": text[-32000:]}

@@ -9,10 +9,17 @@ from typing import Any
 
 from pipeline.record.suites import Result
 from pipeline.suites import plugin
+from pipeline.suites.plugin.ids import module_of
 from pipeline.suites.results import Tests, add_results, brief, retried, tail, worse
 from pipeline.suites.runners.job import HARNESS, ShardJob
+from pipeline.suites.tracebacks import failure
 
 PLUGIN = "rocm_pipeline_plugin.journal"
+_SITECUSTOMIZE = """import sys
+if sys.argv[0].endswith("run_test.py"):
+    from rocm_pipeline_plugin.exiting import limit_exit_of_run_test
+    limit_exit_of_run_test()
+"""
 
 
 def plugin_environment(job: ShardJob) -> dict[str, str]:
@@ -33,7 +40,10 @@ def write_plan(
     package.mkdir(parents=True)
     for module in Path(plugin.__file__).parent.glob("*.py"):
         shutil.copyfile(module, package / module.name)  # without its mode: the installation may be read-only
+    if under_run_test := job.suite.runner == "run_test":
+        (harness / "sitecustomize.py").write_text(_SITECUSTOMIZE, encoding="utf-8")
     plan = {
+        "under_run_test": under_run_test,
         "shard": shard,
         "only": only,
         "tests": list(job.tests),
@@ -54,10 +64,13 @@ class Journals:
     chosen: dict[str, None] = field(default_factory=dict)
     others: list[str] = field(default_factory=list)
     retry_with: dict[str, list[str]] = field(default_factory=dict)  # by failed test, those that shared its fixture
+    deselected: set[str] = field(default_factory=set)  # under run_test.py, which may give them to a later process
+    reported: set[str] = field(default_factory=set)  # the modules whose failures pytest wrote into a JUnit file
     partition: str | None = None
     crashed_files: list[str] = field(default_factory=list)
     interrupted: bool = False  # a test or an import ended its process
     finished: bool = False
+    unfinished: bool = False  # the last process did not reach its end
     hung_at_exit: bool = False
 
     @property
@@ -75,6 +88,9 @@ def read_journals(job: ShardJob, ending: str) -> Journals:
             _apply(journals, event)
         stack = path.with_suffix(".stack").read_text(errors="replace")
         last = events[-1] if events else {"event": ""}
+        journals.unfinished = last["event"] != "finished"
+        if last.get("wrote_junit"):
+            journals.reported |= {module_of(event["test"]) for event in events if event.get("state") == "fail"}
         if last["event"] in ("start", "import"):
             add_results(journals.tests, {last["test"]: _interruption(job, last["event"], stack, ending)})
             journals.interrupted = True
@@ -86,9 +102,9 @@ def read_journals(job: ShardJob, ending: str) -> Journals:
 
 def _apply(journals: Journals, event: Mapping[str, Any]) -> None:
     if event["event"] in ("end", "uncollected"):
-        result = Result(
-            event["state"], brief(event.get("reason", "")), event.get("seconds", 0), tail(event.get("detail", ""))
-        )
+        state, reason, seconds = event["state"], event.get("reason", ""), event.get("seconds", 0)
+        detail = event.get("detail")
+        result = failure(state, reason, detail, seconds) if detail else Result(state, brief(reason), seconds)
         test = event["test"]
         if companions := event.get("retry_with"):
             journals.retry_with[test] = companions
@@ -98,6 +114,8 @@ def _apply(journals: Journals, event: Mapping[str, Any]) -> None:
         journals.chosen |= dict.fromkeys(event["tests"])
         journals.others += event["others"]
         journals.partition = event["partition"]
+    elif event["event"] == "deselected":
+        journals.deselected.update(event["tests"])
     elif event["event"] == "finished":
         journals.finished = True
 

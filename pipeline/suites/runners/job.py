@@ -1,6 +1,5 @@
 """One shard's run: what every runner is given, and what it hands back."""
 
-import os
 import shutil
 import signal
 import time
@@ -16,7 +15,6 @@ from pipeline.executors.gpus import Gpu, visibility
 from pipeline.plan.cells import Cell
 from pipeline.record.suites import Results, Timing
 from pipeline.suites.benchmarks import read_benchmarks
-from pipeline.suites.gates import visible_gpus
 from pipeline.suites.junit import read_junit
 from pipeline.suites.results import Tests, add_results, worse
 
@@ -38,6 +36,8 @@ class ShardJob:
     _: KW_ONLY
     shard: tuple[int, int] = (1, 1)
     gpus: Sequence[Gpu] = ()  # the machine's
+    given: Sequence[int] = ()  # indices into `gpus`
+    launcher: Sequence[str] = ()
     tests: Sequence[str] = ()
     skips: Mapping[str, str] = field(default_factory=dict)  # those to leave unrun
     timings: Mapping[str, float] = field(default_factory=dict)
@@ -60,33 +60,33 @@ class ShardJob:
             "is_rocm": str(int(self.cell.backend == "rocm")),
             "scratch": f"${{reports}}/{HARNESS}",
         }
-        given = visible_gpus(self.cell, self.suite, self.gpus)
-        merged = {**self.env, **self._visibility(given), **self.suite.env, **env}
+        merged = {**self.env, **self._visibility(), **self.suite.env, **env}
         return Step(
             name=f"suite {self.name}" + (f" {shard}/{shards}" if shards > 1 else ""),
-            argv=tuple(expand(word, values) for word in argv),
+            argv=tuple(expand(word, values) for word in (*self.launcher, *argv)),
             cwd="${src}",
             folders={**self.folders, "reports": Folder(self.reports, writable=True)},
             timeout=self.suite.timeout,
             env={name: expand(value, values) for name, value in merged.items()},
             path=tuple(self.path),
             network=self.suite.network,
-            gpus=given[0].vendor if given else None,
+            gpus=self.gpus[self.given[0]].vendor if self.given else None,
         )
 
-    def _visibility(self, given: Sequence[Gpu]) -> dict[str, str]:
+    def _visibility(self) -> dict[str, str]:
         """Hides the other GPUs, such as one in the processor, which tests would otherwise take as device 0."""
-        if not given:
+        if not self.given:
             return dict.fromkeys(_VISIBLE.values(), "-1")
-        vendor = given[0].vendor
-        present = [gpu for gpu in self.gpus if gpu.vendor == vendor]
-        if len(present) == len(given):
+        vendor, inherited = self.gpus[self.given[0]].vendor, visibility()
+        present = [index for index, gpu in enumerate(self.gpus) if gpu.vendor == vendor]
+        if len(present) == len(self.given):
             return {}
-        chosen = visibility().get(_VISIBLE[vendor]) or visibility().get(_VISIBLE["nvidia"])
-        names = chosen.split(",") if chosen else [str(index) for index in range(len(present))]
-        kept = {_VISIBLE[vendor]: ",".join(name for name, gpu in zip(names, present, strict=False) if gpu in given)}
-        order = {"CUDA_DEVICE_ORDER": os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")}  # as nvidia-smi counts
-        return kept | order if vendor == "nvidia" else kept
+        chosen = inherited.get(_VISIBLE[vendor]) or inherited.get(_VISIBLE["nvidia"])
+        names = list(dict.fromkeys(map(str.strip, chosen.split(",")) if chosen else map(str, range(len(present)))))
+        kept = ",".join(name for name, index in zip(names, present, strict=False) if index in self.given)
+        if vendor == "nvidia":  # nvidia-smi counts in the order of the bus
+            return {_VISIBLE[vendor]: kept, "CUDA_DEVICE_ORDER": inherited.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")}
+        return {name: kept for name in _VISIBLE.values() if name == _VISIBLE[vendor] or name in inherited}
 
 
 @dataclass
@@ -100,6 +100,7 @@ class Attempt:
     timings: dict[str, Timing] = field(default_factory=dict)
     partition: str | None = None
     retry_with: dict[str, list[str]] = field(default_factory=dict)  # by failed test, those that shared its fixture
+    complete: bool = False  # the time limit struck a process that had given all its results
     idle: bool = False  # the suite has tests, and none fell to this shard
 
     @property
@@ -131,6 +132,11 @@ class Session:
         values = placeholders(self._executor, step)
         self.commands.append([expand(word, values) for word in step.argv])
         return self._executor.run(replace(step, timeout=max(1, min(self.seconds_left, within or step.timeout))), log)
+
+    def in_source(self, path: str) -> str:
+        """Makes a path that a step printed relative to the source tree, if it is inside."""
+        source = self._executor.locate("src", self.job.folders["src"])
+        return path.replace("\\", "/").removeprefix(source.replace("\\", "/") + "/")
 
     def output(self) -> Iterator[str]:
         """The lines that the last step printed."""

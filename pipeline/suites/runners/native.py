@@ -4,6 +4,8 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from pipeline.executors.base import Step
 from pipeline.record.suites import Result
 from pipeline.suites.junit import ctest_id
@@ -148,6 +150,6 @@ class Ctest(_Listing):
         attempt.tests |= session.read_reports(attempt, [_JUNIT])
         for test, result in attempt.tests.items():
             if result.state == "fail" and test in ended and result.reason in ("", "Failed"):
-                attempt.tests[test] = Result("fail", ended[test][0], result.seconds, result.detail)
+                attempt.tests[test] = replace(result, reason=ended[test][0])
         if outcome.exit_code and not attempt.failed:
             attempt.faults["exit"] = f"ctest {ending(outcome)} outside any test"
