@@ -1,44 +1,110 @@
-"""From the recognised lines of one log to its findings: which are causes, and what follows from which."""
+"""From the recognised lines of one log to its findings: which step failed, why, and what followed from that."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from msgspec import structs
-
-from pipeline.diagnose.describe import add_follow_on, add_repeat, describe, unclassified
-from pipeline.diagnose.hints import hinted
-from pipeline.diagnose.lines import shortened
-from pipeline.diagnose.rulebook import Rule
-from pipeline.diagnose.scan import Hit, Scan
+from pipeline.diagnose.describe import add_follow_on, add_repeat, describe, excerpt_of, unclassified
+from pipeline.diagnose.hints import complaints, hint_for
+from pipeline.diagnose.hits import NEAR, Hit, Line, Scan
+from pipeline.diagnose.relevance import LAST_WORDS, outside_harmless_units, steps_of, unrecovered
+from pipeline.diagnose.roots import roots_of
+from pipeline.diagnose.rule import Rule
+from pipeline.diagnose.units import Units
 from pipeline.record.findings import Finding
 
 MAX_FINDINGS = 50
 MAX_SYMBOLS = 200
-_NEAR = 60  # lines: how far apart two messages of one failure may be
-_JUST_BEFORE = 12
-_LAST_WORDS = 3  # a log that ends on an error within this many lines has failed
 
 
 def findings_of(scan: Scan, rules: Sequence[Rule], *, failed: bool) -> list[Finding]:
     """Root cause first."""
-    _name_outputs(scan.hits)
-    hits = _that_matter(scan, failed=failed)
-    roots = _roots(hits)
-    if not roots:
-        return _unexplained(scan, hits, rules, failed=failed or bool(hits))
+    units = Units(scan.marks, scan.last_line)
+    relevant = [_with_notes(hit) for hit in outside_harmless_units(scan.hits, units)]
+    _name_outputs(relevant)
+    findings: list[Finding] = []
+    tolerated: list[Hit] = []
+    for passed, hits in steps_of(relevant, units):
+        hits = unrecovered(hits, units, scan.last_line, failed=failed)
+        if passed:
+            tolerated = hits if any(hit.rule.kind == "test" for hit in hits) and not findings else tolerated
+        elif findings:  # the steps that run after a failure upload and clean up, and often fail for its sake
+            later = _explained([hit for hit in hits if hit.rule.role != "suspect"], units, rules)
+            findings += [finding for finding in later if finding.kind in ("compile", "link", "test", "gpu-runtime")]
+        elif hits:
+            findings = _explained(hits, units, rules) or [_unexplained(scan, hits, units, rules)]
+    if not findings:
+        findings = _from_last_words(scan, units, rules, failed=failed)
+    if tolerated and findings and findings[0].kind == "unclassified":  # a later step may only pass their verdict on
+        findings = [*map(_doubted, _explained(tolerated, units, rules)), *findings]
+    return findings[:MAX_FINDINGS]
+
+
+def _with_notes(hit: Hit) -> Hit:
+    """An `error:` with no location is a compiler's if a compiler's note follows it."""
+    return hit.with_rule(name="compiler-error", kind="compile", role="cause") if "diagnostic" in hit.captures else hit
+
+
+def _explained(hits: list[Hit], units: Units, rules: Sequence[Rule]) -> list[Finding]:
+    if not (roots := roots_of(hits, units, rules)):
+        return []
     findings, owners = _gather(_explainers_first(roots))
     _fold_the_rest(hits, owners)
     _list_sibling_symbols(findings)
+    # With errors of two kinds, only their order says which is the root, unless a build tool blames the first.
+    if len({finding.kind for finding in findings}) > 1 and not findings[0].output:
+        _doubted(findings[0])
     return findings
 
 
-def _unexplained(scan: Scan, hits: list[Hit], rules: Sequence[Rule], *, failed: bool) -> list[Finding]:
-    """No rule names a kind. A hint may; either way the last lines are shown."""
-    errors = [hit for hit in hits if not hit.captures.keys() & {"step", "ended_step", "end"}]
-    hint = hinted(scan, errors, rules, lines=len(scan.ending) if failed else _LAST_WORDS)
-    if hint is None:
-        return [unclassified(scan, _best_clue(hits))] if failed else []
-    return [structs.replace(describe(hint), excerpt=[shortened(text) for text in scan.last_lines])]
+def _doubted(finding: Finding) -> Finding:
+    finding.confidence = "probable"
+    return finding
+
+
+def _unexplained(scan: Scan, hits: list[Hit], units: Units, rules: Sequence[Rule]) -> Finding:
+    """The step failed, and no rule names a kind. A hint may; either way the step's last lines are shown."""
+    wrappers = [hit for hit in hits if hit.rule.role == "wrapper" and "silent" not in hit.captures]
+    edges = [hit for hit in hits if hit.captures.keys() & {"step", "ended_step"}]
+    ending = next((hit.preceding for hit in wrappers if hit.preceding and "step" not in hit.captures), scan.ending)
+    errors = [hit for hit in hits if hit.rule.role != "wrapper"]
+    # An exception, or an error of the failed edge, ended the step. An earlier `error:` may not have.
+    errors.sort(key=lambda hit: not (hit.raised or hit.annotated or "output" in hit.captures))
+    passed_on = {hit.line for hit in hits}
+    after = max((hit.line for hit in scan.hits if hit.rule.role == "success" and hit.line < hits[-1].line), default=0)
+    after = max([after, *(step.first for step in units.at(hits[0].line, "step") if step.has_start)])
+    others = [hit for hit in _complaints(ending, after, units, rules) if hit.line not in passed_on]
+    commands = [hit for hit in wrappers if "command" in hit.captures]
+    decisive = [hit for hit in errors if hit.traceback or (hit.raised and not others)]
+    for clue in decisive or [*errors, *others, *edges[:1], *commands]:
+        if hinted := hint_for(clue, rules):
+            return _with_ending(describe(hinted), ending, clue)
+    clues = [*errors, *others[-1:], *edges[:1], *(hit for hit in wrappers if hit.raised and not commands)]
+    finding = unclassified(ending, clues[0] if clues else None)
+    finding.output = next((hit.captures["step"] for hit in edges if "step" in hit.captures), None)
+    return _with_ending(finding, ending, clues[0] if clues else None)
+
+
+def _complaints(lines: Sequence[Line], after: int, units: Units, rules: Sequence[Rule]) -> list[Hit]:
+    passes = (unit.last for unit in units.of("test", "stream") if unit.outcome == "passed")
+    after = max([after, *(line for line in passes if lines and line <= lines[-1].number)])
+    return outside_harmless_units(list(complaints(lines, rules, after=after)), units)
+
+
+def _with_ending(finding: Finding, ending: Sequence[Line], clue: Hit | None) -> Finding:
+    shown = {*ending, *([Line(clue.line, clue.text)] if clue else [])}
+    finding.excerpt = excerpt_of(sorted(shown))
+    return finding
+
+
+def _from_last_words(scan: Scan, units: Units, rules: Sequence[Rule], *, failed: bool) -> list[Finding]:
+    """No line says that the job failed, but the log may end on a complaint."""
+    successes = [hit.line for hit in scan.hits if hit.rule.role == "success"]
+    recent = 0 if failed or len(scan.ending) <= LAST_WORDS else scan.ending[-LAST_WORDS - 1].number
+    said = _complaints(scan.ending, max([recent, *successes]), units, rules)
+    known = {hit.line for hit in scan.hits}
+    for clue in (hit for hit in said if failed or hit.line not in known):
+        if hinted := hint_for(clue, rules):
+            return [_with_ending(describe(hinted), scan.ending, None)]
+    return [_with_ending(unclassified(scan.ending, None), scan.ending, None)] if failed else []
 
 
 def _name_outputs(hits: list[Hit]) -> None:
@@ -50,7 +116,7 @@ def _name_outputs(hits: list[Hit]) -> None:
             step, waiting = hit.captures["step"], []
         elif "ended_step" in hit.captures:
             for earlier in waiting:
-                if hit.line - earlier.line <= _NEAR:
+                if hit.line - earlier.line <= NEAR:
                     earlier.captures.setdefault("output", hit.captures["ended_step"])
             step, waiting = None, []
         elif "end" in hit.captures or hit.rule.role == "success":
@@ -61,60 +127,9 @@ def _name_outputs(hits: list[Hit]) -> None:
             waiting.append(hit)
 
 
-def _that_matter(scan: Scan, *, failed: bool) -> list[Hit]:
-    """Drops the errors that the job outlived, and suspects that no failure follows closely."""
-    kept: list[Hit] = []
-    failure = scan.last_line if failed else None  # the line of the next sign of failure
-    outlived = False
-    for hit in reversed(scan.hits):
-        role = hit.rule.role
-        if role == "success":
-            failure, outlived = None, True
-        elif role == "suspect":
-            last_words = not outlived and scan.last_line - hit.line < _LAST_WORDS and "warn" not in hit.text.lower()
-            if last_words or (failure is not None and failure - hit.line <= _NEAR):
-                kept.append(hit)
-        elif not (outlived and hit.rule.recoverable and "output" not in hit.captures):
-            kept.append(hit)
-            failure, outlived = hit.line, False
-    return kept[::-1]
-
-
-def _roots(hits: list[Hit]) -> list[Hit]:
-    """Causes; failing those, symptoms that have a kind; failing those, suspects. Then whatever explains them."""
-    known = [hit for hit in hits if hit.rule.kind != "unclassified"]
-    for role in ("cause", "symptom", "suspect"):
-        if roots := [hit for hit in known if hit.rule.role == role]:
-            first = roots[0]
-            explainers = [hit for hit in known if hit.rule.role != role and _explains(hit, first)]
-            if role == "symptom" and not explainers:
-                return [*_error_behind(first, hits), *roots]
-            return roots + explainers[:1]
-    return []
-
-
-def _error_behind(symptom: Hit, hits: list[Hit]) -> list[Hit]:
-    """A compiler or linker says that it failed just after its error, which takes that kind if no rule knows it."""
-    for hit in hits if symptom.rule.kind in ("compile", "link") else ():
-        if "error" in hit.captures and 0 < symptom.line - hit.line <= _JUST_BEFORE and _agree(hit, symptom, "output"):
-            return [replace(hit, rule=structs.replace(hit.rule, kind=symptom.rule.kind, explains=(symptom.rule.kind,)))]
-    return []
-
-
-def _explains(cause: Hit, effect: Hit) -> bool:
-    named = effect.rule.name in cause.rule.explains or effect.rule.kind in cause.rule.explains
-    near = abs(cause.line - effect.line) <= _NEAR
-    return named and near and _agree(cause, effect, "output") and _agree(cause, effect, "object")
-
-
-def _agree(one: Hit, other: Hit, group: str) -> bool:
-    """False only if both name a file, and not the same one."""
-    return len({hit.captures[group] for hit in (one, other) if group in hit.captures}) < 2
-
-
 def _explainers_first(roots: list[Hit]) -> list[Hit]:
     """The earliest comes first, unless a later line says why it happened: a full disk, say."""
-    cause = next((hit for hit in roots if _explains(hit, roots[0])), roots[0])
+    cause = next((hit for hit in roots if hit.explains(roots[0])), roots[0])
     return [cause, *(hit for hit in roots if hit is not cause)]
 
 
@@ -144,24 +159,24 @@ def _gather(roots: list[Hit]) -> tuple[list[Finding], list[tuple[Hit, Finding]]]
 def _follows(hit: Hit, leader: Hit, previous: Hit) -> bool:
     """Whether `hit` is part of the failure that `leader` began and `previous` last continued."""
     kind = hit.rule.kind
-    if _explains(leader, hit) or leader.line < hit.line <= leader.line + len(leader.after):
+    if leader.explains(hit) or leader.line < hit.line <= leader.line + len(leader.after):
         return True
-    if kind != leader.rule.kind or "missing" in hit.captures or not _agree(hit, leader, "output"):
+    if kind != leader.rule.kind or "missing" in hit.captures or not hit.agrees(leader, "output"):
         return False
     if kind == "compile":  # one mistake confuses the compiler for the rest of its file
         return "output" in hit.captures or hit.captures.get("file") in (leader.captures.get("file"), None)
-    near = abs(hit.line - previous.line) <= _NEAR
+    near = abs(hit.line - previous.line) <= NEAR
     if kind == "link":
-        return near and hit.rule is leader.rule
+        return near and (hit.rule.name == leader.rule.name or hit.rule.name == "compiler-crash")
     return kind == "test" or (near and kind in ("infrastructure", "patch", "gpu-runtime", "load"))
 
 
 def _fold_the_rest(hits: list[Hit], owners: list[tuple[Hit, Finding]]) -> None:
     """A symptom goes under the first finding of its step, or else under the first of all."""
-    taken = {id(hit) for hit, _ in owners}
+    taken = {hit.line for hit, _ in owners}
     by_output = {finding.output: finding for _, finding in reversed(owners) if finding.output}
     for hit in hits:
-        if id(hit) not in taken and "step" not in hit.captures and hit.rule.role != "suspect":
+        if hit.line not in taken and not hit.captures.keys() & {"step", "silent"} and hit.rule.role != "suspect":
             output = hit.captures.get("output") or hit.captures.get("ended_step")
             add_follow_on(by_output.get(output or "", owners[0][1]), hit)
 
@@ -177,8 +192,3 @@ def _list_sibling_symbols(findings: list[Finding]) -> None:
 def _add_symbols(owner: Finding, finding: Finding) -> None:
     if len(owner.symbols) < MAX_SYMBOLS and owner.kind == finding.kind:
         owner.symbols = list(dict.fromkeys(owner.symbols + finding.symbols))[:MAX_SYMBOLS]
-
-
-def _best_clue(hits: list[Hit]) -> Hit | None:
-    """An error that no rule knows says more than the tools that merely pass the failure on."""
-    return next((hit for hit in hits if hit.rule.role == "suspect" or "clue" in hit.captures), None)

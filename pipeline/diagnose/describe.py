@@ -2,11 +2,12 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from pathlib import PureWindowsPath
 
 from pipeline.binaries.names import demangle, qualified_name
+from pipeline.diagnose.hits import Hit, Line
 from pipeline.diagnose.lines import shortened
-from pipeline.diagnose.scan import Hit, Scan
 from pipeline.record.findings import Finding, Location, finding_id, missing_symbol_id
 
 _MAX_LISTED = 20
@@ -35,6 +36,7 @@ def describe(hit: Hit) -> Finding:
         id=identity,
         kind=rule.kind,
         message=shortened(f"{rule.summary}: {said}" if rule.summary else said),
+        confidence="certain" if _is_certain(hit) else "probable",
         rule=rule.name,
         line=hit.line,
         symbols=names,
@@ -46,19 +48,28 @@ def describe(hit: Hit) -> Finding:
     )
 
 
-def unclassified(scan: Scan, clue: Hit | None) -> Finding:
+def _is_certain(hit: Hit) -> bool:
+    """A symptom is certain of its kind only where that kind is all that there is to know: a named test failed."""
+    return not hit.probable and (hit.rule.role == "cause" or hit.rule.name == "test-failed")
+
+
+def unclassified(ending: Sequence[Line], clue: Hit | None) -> Finding:
+    spoken = [line for line in ending if not line.text.lstrip().startswith(("+", "##["))] or ending
     said = clue.text.strip() if clue else ""
-    ending = f"the first error near its end is: {said}" if clue else "these are its last lines"
+    detail = f"the first error near its end is: {said}" if clue else "these are its last lines"
     return Finding(
-        id=finding_id("unclassified", _steady(said or "".join(scan.last_lines[-1:]))),
+        id=finding_id("unclassified", _steady(said or "".join(line.text for line in spoken[-1:]))),
         kind="unclassified",
         message=shortened(
-            f"the step failed and no rule knows why; {ending}" if scan.last_lines else "the step failed with no output"
+            f"the step failed and no rule knows why; {detail}" if ending or clue else "the step failed with no output"
         ),
-        line=clue.line if clue else scan.last_line or None,
-        output=next((hit.captures["step"] for hit in scan.hits if "step" in hit.captures), None),
-        excerpt=[shortened(text) for text in scan.last_lines],
+        confidence="probable",
+        line=clue.line if clue else spoken[-1].number if spoken else None,
     )
+
+
+def excerpt_of(lines: Sequence[Line]) -> list[str]:
+    return [shortened(line.text) for line in lines]
 
 
 def add_repeat(finding: Finding, repeat: Finding) -> None:

@@ -1,48 +1,49 @@
 """A probable kind for an error that no rule knows, from its wording and from what its step was making."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from pipeline.diagnose.hits import Hit, Line
 from pipeline.diagnose.lines import indentation
-from pipeline.diagnose.rulebook import Rule, search
-from pipeline.diagnose.scan import Hit, Scan
+from pipeline.diagnose.rule import Rule, search
 
 _COMPLAINT = (
     r"(?i)(?:^|[\s:\[(])(?:\w*(?:error|exception)(?: ?:|\]| [a-z]{2})|(?:fatal|fail(?:ed|ure)|cannot|can't|could not"
-    r"|couldn't|unable to|not found|denied|refused|timed out|segfault|abort(?:ed|ing))(?:[\s:.,!]|$))",
+    r"|couldn't|unable to|not found|denied|refused|timed out|segfault|abort(?:ed|ing)|invalid|mismatch(?:ed)?"
+    r"|unrecogni[sz]ed|unsupported|(?:does|did) not (?:exist|match)|is required)(?:[\s:.,!]|$))",
 )
 _HARMLESS = (
     r"(?i)^(?:-- |checking |\[ *\d+(?:%|/\d+)\])|\b(?:0|no|without) (?:\w+ )?(?:error|fail)"
-    r"|(?:errors?|fail\w*) ?[:=] *0| 0$|\bexpected (?:error|fail)|\bas expected"
+    r"|(?:errors?|fail\w*) ?[:=] *0| 0$|\bexpected (?:error|fail)|\bas expected|   \d+$|^total "
     r"|fall(?:ing|s)? ?back|retrying|ignor|skip|continuing|optional|disabl|\binstead\b|warn|\binfo\b",
 )
+_SENTENCE = (r"^[A-Z][a-z]*(?: [^\s:]+){6,}$",)
+_TOOL_SENTENCE = (r"^(?:Fail|Unable|Cannot|Could|Error|Fatal)| is required",)
+_UNKNOWN = Rule("complaint", role="suspect")
 
 
-def hinted(scan: Scan, errors: Sequence[Hit], rules: Sequence[Rule], *, lines: int) -> Hit | None:
-    """The first of `errors` that a hint fits, or else the first complaint in the log's last `lines` lines."""
-    hints = [rule for rule in rules if rule.role == "hint"]
-    suspects = [
-        *((hit.line, hit.text, hit.captures.get("output")) for hit in errors),
-        *((line, text, None) for line, text in _complaints(scan, rules, lines)),
-    ]
-    for line, text, output in suspects:
-        subject = f"{text.strip()} (making {output})" if output else text.strip()
-        if rule := next((rule for rule in hints if rule.holds(subject)), None):
-            return Hit(rule, line, text, {"output": output} if output else {})
-    return None
+def hint_for(hit: Hit, rules: Sequence[Rule]) -> Hit | None:
+    """A script's explanation to its reader is prose, and its nouns say nothing about the kind."""
+    said, output = hit.text.strip(), hit.captures.get("output") or hit.captures.get("step")
+    if not hit.annotated and search(_SENTENCE, said) is not None and search(_TOOL_SENTENCE, said) is None:
+        return None
+    if "step" in hit.captures:
+        said = ""
+    making = output or ("metadata" if hit.traceback and hit.traceback.kind == "configure" else None)
+    subject = f"{said} (making {making})" if making else said
+    rule = next((rule for rule in rules if rule.role == "hint" and rule.holds(subject)), None)
+    return rule and replace(hit, rule=rule, captures={"output": output} if output else {}, details=[])
 
 
-def _complaints(scan: Scan, rules: Sequence[Rule], lines: int) -> Iterator[tuple[int, str]]:
-    last_success = max((hit.line for hit in scan.hits if hit.rule.role == "success"), default=0)
-    passed_on = {hit.line for hit in scan.hits if hit.rule.role == "symptom"}
-    noise = [rule for rule in rules if rule.role == "ignore"]
+def complaints(lines: Sequence[Line], rules: Sequence[Rule], *, after: int = 0) -> Iterator[Hit]:
+    """The lines past line `after` that sound like an error."""
+    noise = [rule for rule in rules if rule.role in ("ignore", "wrapper")]
     warning_margin = None  # what is indented under a warning belongs to it
-    for index, (line, text) in enumerate(scan.ending):
+    for number, text in lines:
         if warning_margin is not None and indentation(text) > warning_margin:
             continue
         said = text.strip()
         warning_margin = indentation(text) if "warning" in said.lower() else None
-        if index < len(scan.ending) - lines or line <= last_success or line in passed_on:
-            continue
-        complains = search(_COMPLAINT, said) is not None and search(_HARMLESS, said) is None
+        complains = number > after and search(_COMPLAINT, said) is not None and search(_HARMLESS, said) is None
         if complains and not any(rule.holds(said) for rule in noise):
-            yield line, text
+            yield Hit(_UNKNOWN, number, text, {})

@@ -44,7 +44,7 @@ def in_order(findings: Iterable[Finding]) -> list[Finding]:
 
 def _diagnose(log: Log, rules: Sequence[Rule], *, failed: bool) -> list[Finding]:
     scanned = scan(log.blocks(refuse_binary=not failed), rules)
-    if not (scanned.last_lines or scanned.hits or failed):
+    if not (scanned.ending or scanned.hits or failed):
         raise NotALog("is empty; the step may not have started, or its output went elsewhere", log.name)
     findings = findings_of(scanned, rules, failed=failed)
     for finding in findings:

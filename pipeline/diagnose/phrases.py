@@ -34,8 +34,8 @@ class Finder:
         self._database.scan(data, lambda index, *_: found.add(self.phrases[index]), scratch=self._scratch())
         return found
 
-    def first_in(self, data: bytes, position: int = 0) -> int | None:
-        """Where the first phrase from `position` on starts."""
+    def first_in(self, data: bytes, position: int = 0, limit: int | None = None) -> int | None:
+        """Where the first phrase between `position` and `limit` starts."""
         starts: list[int] = []
 
         def stop(index: int, _start: int, end: int, _flags: int, _context: object) -> bool:
@@ -43,7 +43,7 @@ class Finder:
             return True
 
         try:
-            self._database.scan(memoryview(data)[position:], stop, scratch=self._scratch())  # type: ignore[type-var]
+            self._database.scan(memoryview(data)[position:limit], stop, scratch=self._scratch())  # type: ignore[type-var]
         except hyperscan.ScanTerminated:
             return starts[0]
         return None

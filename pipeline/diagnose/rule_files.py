@@ -8,7 +8,7 @@ import re2
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pipeline.config.schema import Model, read_model
-from pipeline.diagnose.rulebook import Role, Rule, compiled
+from pipeline.diagnose.rule import Role, Rule, compiled
 
 
 def _valid_pattern(pattern: str) -> str:

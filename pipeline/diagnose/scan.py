@@ -1,141 +1,215 @@
-"""One pass over a log, to find the lines that rules recognise.
+"""One pass over a log, to find the lines that rules and markers recognise.
 
-Only a line that has a phrase of some rule is decoded and matched.
+Only a line that has one of their phrases is decoded and matched.
 """
 
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
 
-from pipeline.diagnose.lines import clean, indentation
+from msgspec import structs
+
+from pipeline.diagnose.hits import Hit, Line, Scan
+from pipeline.diagnose.lines import clean, exception_in, indentation, split_prefix, streams_in, without_escapes
+from pipeline.diagnose.markers import Mark, markers
 from pipeline.diagnose.phrases import Block, Finder, Phrase
-from pipeline.diagnose.rulebook import Captures, Rule, search
+from pipeline.diagnose.rule import Rule, search
+from pipeline.diagnose.tracebacks import exception_after, traceback_before
 
-LINES_PER_PHRASE = 1000  # after this many errors with one phrase, it is no longer looked for
+_BUDGET = 50_000  # for each phrase; once its lines have cost this much, it is no longer looked for
+_ERROR_COST, _RECOVERABLE_COST = 50, 10  # any other line costs 1
 _WEAK_ROLES = ("suspect", "success")  # common in good logs, and only the latest of them matter
-_WEAK_PER_ERROR = 50
 _WEAK_KEPT = 2000
 _ORDINARY_LINE = 256  # a longer line counts as several
 _DETAILED_HITS = 200  # per rule: those whose neighbouring lines are read
+_TRACEBACKS = 5000
 _FLOOD = 100  # the same text this often is from then on counted in bulk
 _FLOODS_AT_ONCE = 8
 _LINE_REACH = 8192  # how far a line is followed to either side of a phrase
-_CONTEXT_BYTES = 16384
+_CONTEXT_BYTES = 32768
 _LINES_BEFORE = 12
 _LINES_AFTER = 40
 _LAST_LINES = 20
-
-
-@dataclass
-class Hit:
-    rule: Rule
-    line: int
-    text: str
-    captures: Captures
-    objects: list[str] = field(default_factory=list)
-    details: list[str] = field(default_factory=list)
-    before: list[str] = field(default_factory=list)  # the earlier line that belongs to it
-    after: list[str] = field(default_factory=list)  # the lines that continue it
-    repeats: int = 1
-    last_read: bool = False  # later lines like it were passed over
-
-    def take(self, captures: Captures) -> None:
-        if "object" in captures:
-            self.objects.append(captures["object"])
-        if "detail" in captures:
-            self.details.append(captures["detail"])
-        self.captures = captures | self.captures
-
-
-@dataclass
-class Scan:
-    hits: list[Hit]
-    ending: list[tuple[int, str]]  # the last lines with text, and their numbers
-    last_line: int  # the number of the last line with text
-
-    @property
-    def last_lines(self) -> list[str]:
-        return [text for _, text in self.ending]
+_FREQUENT_LINES = 8  # those read on either side of an error
 
 
 def scan(blocks: Iterable[bytes], rules: Sequence[Rule]) -> Scan:
     scanner = _Scanner([rule for rule in rules if rule.role != "hint"])
-    for block, following in pairwise(chain(scanner.finder.survey(blocks), [Block(b"")])):
+    for block, following in pairwise(chain(scanner.unspent.survey(map(without_escapes, blocks)), [Block(b"")])):
         scanner.read(block, following.data)
     return scanner.finish()
+
+
+class _Window:
+    """A block with its neighbours, and the numbers of its lines."""
+
+    def __init__(self, previous: bytes, data: bytes, following: bytes, line: int) -> None:
+        self.previous, self.data, self.following = previous, data, following
+        self._line, self._counted = line, 0
+
+    def number(self, start: int) -> int:
+        self._line += self.data.count(b"\n", self._counted, start) - self.data.count(b"\n", start, self._counted)
+        self._counted = start
+        return self._line
+
+    def line_around(self, at: int) -> tuple[int, int]:
+        """A carriage return ends a line too, though it adds nothing to the count."""
+        start, end = max(0, at - _LINE_REACH), min(len(self.data), at + _LINE_REACH)
+        for mark in (b"\n", b"\r"):
+            start = self.data.rfind(mark, start, at) + 1 or start
+            if (found := self.data.find(mark, at, end)) >= 0:
+                end = found
+        return start, end
+
+    def before(self, start: int) -> Iterator[bytes]:
+        """The lines before this one, nearest first."""
+        data = self.data if start >= _CONTEXT_BYTES else self.previous + self.data[:start]
+        end = start if start >= _CONTEXT_BYTES else len(data)
+        limit = max(0, end - _CONTEXT_BYTES)
+        end = data.rfind(b"\n", limit, end)
+        while end >= 0:
+            cut = data.rfind(b"\n", limit, end)
+            yield data[max(cut + 1, limit) : end]
+            end = cut
+
+    def after(self, end: int) -> list[bytes]:
+        data = (self.data[end : end + _CONTEXT_BYTES] + self.following[:_CONTEXT_BYTES])[:_CONTEXT_BYTES]
+        return data.split(b"\n")[1:]
 
 
 class _Scanner:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
-        self._rules_by_phrase: dict[Phrase, list[int]] = {}
-        for index, rule in enumerate(rules):
-            for text in rule.text:
-                self._rules_by_phrase.setdefault((text.encode(), rule.any_case), []).append(index)
+        self._rules_by_phrase = _by_phrase((rule.text, rule.any_case) for rule in rules)
+        self._markers_by_phrase = _by_phrase((marker.text, False) for marker in markers())
         self._for_every_line = {index for index, rule in enumerate(rules) if not rule.text}
-        self.finder = self._unspent = Finder(self._rules_by_phrase)
+        rare, frequent = (
+            _by_phrase((marker.text, False) for marker in markers() if marker.frequent == wanted)
+            for wanted in (False, True)
+        )
+        self.unspent, self._frequent = Finder(self._rules_by_phrase | rare), Finder(frequent)
+        self._finders = self.unspent, self._frequent
         self._hits: list[Hit] = []
         self._weak_hits: deque[Hit] = deque(maxlen=_WEAK_KEPT)
+        self._marks: dict[tuple[int, str], Mark] = {}
         self._per_rule: Counter[str] = Counter()
-        self._per_phrase: Counter[Phrase] = Counter()
+        self._spent: Counter[Phrase] = Counter()
         self._per_ending: Counter[int] = Counter()
         self._floods: dict[bytes, Hit] = {}
         self._previous = b""
         self._line = 1
+        self._frequent_wanted = 0  # since the last error
+        self._last_error = 0  # its line
+        self._tracebacks = 0
 
     def read(self, surveyed: Block, following: bytes) -> None:
-        block, line, counted = surveyed.data, self._line, 0
-        position = 0 if self._floods else surveyed.clear
+        window = _Window(self._previous, surveyed.data, following, self._line)
+        position, done = 0 if self._floods else surveyed.clear, 0
         for ending in list(self._floods):
-            block = self._without_flood(block, ending)
-        while (at := self._unspent.first_in(block, position)) is not None:
-            start, position = _line_around(block, at)
-            if (hit := self._recognise(block[start:position])) is None:
+            window.data = self._without_flood(window.data, ending)
+        while (at := self.unspent.first_in(window.data, position)) is not None:
+            start, position = window.line_around(at)
+            self._read_frequent_after(window, done, start)
+            done = position
+            if (hit := self._read_line(window, start, position)) is None:
                 continue
-            line += block.count(b"\n", counted, start)
-            hit.line, counted = line, start
-            (self._weak_hits if hit.rule.role in _WEAK_ROLES else self._hits).append(hit)
-            self._per_rule[hit.rule.name] += 1
-            if self._per_rule[hit.rule.name] <= _DETAILED_HITS:
-                self._read_neighbours(hit, block, start, position, following)
-            if self._starts_flood(ending := block[at : position + 1], hit):
-                block = block[:position] + self._without_flood(block[position:], ending)
+            if self._starts_flood(ending := window.data[at : position + 1], hit):
+                window.data = window.data[:position] + self._without_flood(window.data[position:], ending)
+        self._read_frequent_after(window, done, len(window.data))
         self._line += surveyed.newlines
         self._previous = (self._previous + surveyed.data[-_CONTEXT_BYTES:])[-_CONTEXT_BYTES:]
 
     def finish(self) -> Scan:
-        lines = [clean(line[-_LINE_REACH:]) for line in self._previous.split(b"\n")]
-        filled = [(number, line) for number, line in enumerate(lines, self._line - len(lines) + 1) if line.strip()]
-        hits = sorted([*self._hits, *self._weak_hits], key=lambda hit: hit.line)
-        return Scan(hits, filled[-_LAST_LINES:], filled[-1][0] if filled else self._line - 1)
+        ending = _last_lines(reversed(self._previous.split(b"\n")), self._line)
+        # A traceback's header stands for its exception, unless a rule recognised that line itself.
+        hits = [*self._hits, *self._weak_hits]
+        recognised = {hit.line for hit in hits if "header" not in hit.captures}
+        hits = [hit for hit in hits if "header" not in hit.captures or hit.line not in recognised]
+        marks = [self._marks[key] for key in sorted(self._marks)]
+        return Scan(
+            sorted(hits, key=lambda hit: hit.line), marks, ending, ending[-1].number if ending else self._line - 1
+        )
 
-    def _recognise(self, raw: bytes) -> Hit | None:
-        text = clean(raw)
+    def _read_line(self, window: _Window, start: int, end: int) -> Hit | None:
+        raw = window.data[start:end]
+        prefix, text = split_prefix(raw)
+        phrases = self._phrases_in(raw, text)
+        number = window.number(start)
+        marked = self._mark(number, text, phrases)
+        hit = self._recognise(number, text, phrases)
+        if hit is None:
+            self._charge([phrase for phrase in phrases if phrase in self._markers_by_phrase], int(marked), raw)
+            return None
+        hit.streams, hit.annotated = streams_in(prefix), "##[error]" in prefix
+        rule = hit.rule
+        (self._weak_hits if rule.role in _WEAK_ROLES else self._hits).append(hit)
+        cost = 1 if rule.role in _WEAK_ROLES else _RECOVERABLE_COST if rule.recoverable else _ERROR_COST
+        own = [phrase for phrase in phrases if phrase[0].decode() in rule.text]
+        hit.last_read = self._charge(own, cost * (1 + len(text) // _ORDINARY_LINE), raw)
+        if rule.role != "success":
+            self._read_frequent_before(window, start, number)
+            self._read_neighbours(hit, window, start, end)
+        return hit
+
+    def _phrases_in(self, raw: bytes, text: str) -> set[Phrase]:
+        both = b"%s\n%s\n" % (raw, text.lstrip().encode())
+        return set().union(*(finder.all_in(both) for finder in self._finders))
+
+    def _recognise(self, number: int, text: str, phrases: set[Phrase]) -> Hit | None:
         line = text.lstrip()
-        phrases = self.finder.all_in(raw + b"\n" + line.encode())
-        for index in sorted(self._for_every_line.union(*(self._rules_by_phrase[phrase] for phrase in phrases))):
+        exception = exception_in(line)
+        for index in sorted(self._for_every_line.union(*(self._rules_by_phrase.get(p, ()) for p in phrases))):
             rule = self._rules[index]
-            if (captures := rule.captures(line)) is not None:
+            captures = rule.captures(exception) if exception not in (None, line) and rule.role != "ignore" else None
+            if captures is not None or (captures := rule.captures(line)) is not None:
                 if rule.role == "ignore":
                     return None
-                hit = Hit(rule, 0, text, {})
+                hit = Hit(rule, number, text, {}, raised=exception is not None)
                 hit.take(captures)
-                self._retire_spent([phrase for phrase in phrases if index in self._rules_by_phrase[phrase]], hit)
                 return hit
         return None
 
-    def _retire_spent(self, phrases: list[Phrase], hit: Hit) -> None:
-        cost = (1 + len(hit.text) // _ORDINARY_LINE) * (1 if hit.rule.role in _WEAK_ROLES else _WEAK_PER_ERROR)
-        self._per_phrase.update(dict.fromkeys(phrases, cost))
-        limit = LINES_PER_PHRASE * _WEAK_PER_ERROR
-        if any(self._per_phrase[phrase] >= limit and phrase in self._unspent.phrases for phrase in phrases):
-            hit.last_read = True
-            # A phrase that shares the line, such as "error: ", would go on stopping the search at each of them.
-            spent = self.finder.all_in(hit.text.encode()).union(phrases)
-            self._unspent = Finder(phrase for phrase in self._unspent.phrases if phrase not in spent)
+    def _mark(self, number: int, text: str, phrases: set[Phrase]) -> bool:
+        marked = False
+        for index in sorted(set().union(*(self._markers_by_phrase.get(phrase, ()) for phrase in phrases))):
+            marker = markers()[index]
+            if (captures := search(marker.match, text.lstrip())) is not None:
+                self._marks.setdefault((number, marker.unit), Mark(number, marker, captures.get("name", "")))
+                marked = True
+        return marked
+
+    def _mark_frequent(self, number: int, raw: bytes) -> bool:
+        text = clean(raw[-_LINE_REACH:])
+        return self._mark(number, text, self._phrases_in(raw[-_LINE_REACH:], text))
+
+    def _read_frequent_after(self, window: _Window, position: int, limit: int) -> None:
+        """The first frequent markers after an error say how its unit ended."""
+        while self._frequent_wanted and (at := self._frequent.first_in(window.data, position, limit)) is not None:
+            start, position = window.line_around(at)
+            marked = self._mark_frequent(window.number(start), window.data[start:position])
+            self._frequent_wanted = max(0, self._frequent_wanted - (_FREQUENT_LINES // 2 if marked else 1))
+
+    def _read_frequent_before(self, window: _Window, start: int, number: int) -> None:
+        """The last frequent marker before an error says which unit it is in."""
+        unread = zip(range(number - 1, self._last_error, -1), window.before(start), strict=False)
+        candidates = ((line, raw) for line, raw in unread if self._frequent.first_in(raw + b"\n") is not None)
+        any(self._mark_frequent(line, raw) for line, raw in islice(candidates, _FREQUENT_LINES))
+        self._last_error, self._frequent_wanted = number, _FREQUENT_LINES
+
+    def _charge(self, phrases: list[Phrase], cost: int, raw: bytes) -> bool:
+        """True if that used up the budget of a phrase."""
+        self._spent.update(dict.fromkeys(phrases, cost))
+        if not any(self._spent[phrase] >= _BUDGET and phrase in self.unspent.phrases for phrase in phrases):
+            return False
+        # A phrase that shares the line, such as "error: ", would go on stopping the search at each of them.
+        spent = self.unspent.all_in(raw).union(phrases)
+        self.unspent = Finder(phrase for phrase in self.unspent.phrases if phrase not in spent)
+        return True
 
     def _starts_flood(self, ending: bytes, hit: Hit) -> bool:
+        # The same recoverable error may be harmless in a hundred tests, and the cause in the next.
+        if hit.rule.recoverable and self._marks:
+            return False
         self._per_ending[hash(ending)] += 1
         if self._per_ending[hash(ending)] < _FLOOD or len(self._floods) == _FLOODS_AT_ONCE or ending[-1] not in b"\r\n":
             return False
@@ -151,27 +225,49 @@ class _Scanner:
             self._floods[ending].repeats += (len(block) - len(rest)) // (len(ending) - 1)
         return rest
 
-    def _read_neighbours(self, hit: Hit, block: bytes, start: int, end: int, following: bytes) -> None:
+    def _read_neighbours(self, hit: Hit, window: _Window, start: int, end: int) -> None:
+        if (hit.raised or "header" in hit.captures) and self._tracebacks < _TRACEBACKS:
+            self._tracebacks += 1
+            _read_traceback(hit, window, start, end)
+        self._per_rule[hit.rule.name] += 1
+        if self._per_rule[hit.rule.name] > _DETAILED_HITS:
+            return
         if hit.rule.earlier:
-            before = (self._previous + block[max(0, start - _CONTEXT_BYTES) : start])[-_CONTEXT_BYTES:]
-            _read_earlier(hit, before.split(b"\n")[-_LINES_BEFORE - 1 : -1])
+            _read_earlier(hit, islice(window.before(start), _LINES_BEFORE))
         if hit.rule.continues:
-            after = (block[end : end + _CONTEXT_BYTES] + following[:_CONTEXT_BYTES])[:_CONTEXT_BYTES]
-            _read_later(hit, after.split(b"\n")[1 : _LINES_AFTER + 1])
+            _read_later(hit, window.after(end)[:_LINES_AFTER])
+        if hit.rule.role in ("wrapper", "symptom") and not hit.raised:
+            hit.preceding = _last_lines(window.before(start), hit.line - 1)
 
 
-def _line_around(block: bytes, at: int) -> tuple[int, int]:
-    """A carriage return ends a line too, though it adds nothing to the count."""
-    start, end = max(0, at - _LINE_REACH), min(len(block), at + _LINE_REACH)
-    for mark in (b"\n", b"\r"):
-        start = block.rfind(mark, start, at) + 1 or start
-        if (found := block.find(mark, at, end)) >= 0:
-            end = found
-    return start, end
+def _by_phrase(owners: Iterable[tuple[Sequence[str], bool]]) -> dict[Phrase, list[int]]:
+    indexes: dict[Phrase, list[int]] = {}
+    for index, (texts, any_case) in enumerate(owners):
+        for text in texts:
+            indexes.setdefault((text.encode(), any_case), []).append(index)
+    return indexes
 
 
-def _read_earlier(hit: Hit, lines: list[bytes]) -> None:
-    for line in map(clean, reversed(lines)):
+def _last_lines(backwards: Iterable[bytes], number: int) -> list[Line]:
+    lines = (Line(number - distance, clean(raw[-_LINE_REACH:])) for distance, raw in enumerate(backwards))
+    return list(islice((line for line in lines if line.text.strip()), _LAST_LINES))[::-1]
+
+
+def _read_traceback(hit: Hit, window: _Window, start: int, end: int) -> None:
+    earlier: Iterable[str] = map(clean, window.before(start))
+    if "header" in hit.captures:
+        following = window.after(end)
+        if (found := exception_after(hit.text, map(clean, following))) is None:
+            hit.rule, hit.raised = structs.replace(hit.rule, role="wrapper"), False  # it is cut off
+            return
+        distance, exception = found
+        earlier = chain(map(clean, reversed(following[: distance - 1])), [hit.text], earlier)
+        hit.line, hit.text, hit.raised = hit.line + distance, exception, True
+    hit.traceback = traceback_before(hit.text, earlier)
+
+
+def _read_earlier(hit: Hit, backwards: Iterable[bytes]) -> None:
+    for line in map(clean, backwards):
         if (captures := search(hit.rule.earlier, line.lstrip())) is not None:
             hit.before = [line]
             hit.take(captures)

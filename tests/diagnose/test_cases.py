@@ -22,15 +22,15 @@ class Case:
     location: str | None
 
 
-def samples():
-    for case in json.loads((HERE / "failures/expected.json").read_text()):
-        text = (HERE / "failures" / case["file"]).read_bytes().decode()
+def samples(folder):
+    for case in json.loads((HERE / folder / "expected.json").read_text()):
+        text = (HERE / folder / case["file"]).read_bytes().decode()
         location = case["location"] and "{file}:{line}".format(**case["location"])
-        yield Case(case["file"], text, case["kind"], case["lines"], case["symbols"], location)
+        yield Case(f"{folder}/{case['file']}", text, case["kind"], case["lines"], case["symbols"], location)
 
 
-def families():
-    for section in (HERE / "families.txt").read_text("utf-8").split("\n=== ")[1:]:
+def families(file):
+    for section in (HERE / file).read_text("utf-8").split("\n=== ")[1:]:
         heading, *lines = section.splitlines()
         name, kind, symbols, location = (part.strip() for part in f"{heading}||".split("|")[:4])
         marked = [number for number, line in enumerate(lines, 1) if line.startswith("!")]
@@ -86,11 +86,18 @@ WRAPPERS = {
     "pip": prefixed("      "),
     "sub-project": prefixed("[rocFFT configure] "),
     "colour": prefixed("\x1b[0m\x1b[91m"),
+    "buildkite": prefixed("\x1b_bk;t=1795000100000\x07"),
+    "escapes inside words": lambda text: re.sub(
+        "(?<=[a-zA-Z])(?=[rR:])", "\x1b(B\x1b[m\x1b]0;title\x1b\\\\", text
+    ).encode(),
     "progress": prefixed("[3/9] Building\r\x1b[K"),
 }
 
 
-@pytest.mark.parametrize("case", [*samples(), *families(), *recorded()], ids=lambda case: case.name)
+CASES = [*samples("failures"), *samples("misread-logs"), *families("families.txt"), *families("units.txt"), *recorded()]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_root_cause_comes_first_however_the_log_is_wrapped(case, tmp_path):
     log = tmp_path / "build.log"
     log.write_bytes(case.text.encode())
@@ -100,7 +107,7 @@ def test_root_cause_comes_first_however_the_log_is_wrapped(case, tmp_path):
     else:
         first = findings[0]
         assert first.kind == case.kind
-        assert first.line in case.lines
+        assert first.line in case.lines or not case.lines
         assert [symbol for symbol in case.symbols if not any(symbol in found for found in first.symbols)] == []
         place = first.location and f"{PureWindowsPath(first.location.file).name}:{first.location.line}"
         assert place == case.location

@@ -1,5 +1,27 @@
 # Lines that only quote an error. A line goes to the first rule that takes it, so the warnings that matter come first.
 rules:
+  - name: death-test
+    role: ignore
+    text: ["[  DEATH   ]"]
+
+  - name: assertion-on-text  # about the text of an error, which it quotes
+    kind: test
+    role: symptom
+    text: [AssertionError, "assert '", 'assert "', DID NOT RAISE]
+    match:
+      - '^AssertionError: (?:["''].*(?:does not match|not found in|!=)|Regex |\w+ not raised)|^Failed: DID NOT RAISE'
+      - '^(?:AssertionError: )?assert ["'']'
+    recoverable: true
+
+  - name: assertion-like-a-compiler  # GoogleTest on Windows, Boost.Test and doctest imitate a compiler's error
+    kind: test
+    role: symptom
+    text: ["): error: ", "unknown file: error: ", 'error: in "', ": ERROR: "]
+    match:
+      - '^\S.*\(\d+\): error: (?:Expected(?::| equality)|Value of:|Failed$|The difference between|Death test:|Actual function call)|^unknown file: error: '
+      - '^\S+\(\d+\): (?:fatal )?error: in "|^\S+:\d+: (?:FATAL )?ERROR: (?:CHECK|REQUIRE)'
+    recoverable: true
+
   - name: needed-library
     kind: link
     role: suspect
@@ -52,12 +74,19 @@ rules:
     text: [" - broken", " -- broken"]
     match: ['^-- Check for working \w+ compiler']
 
+  - name: script-exit
+    role: wrapper
+    text: ["+ exit "]
+    match: ['^\++ exit [1-9]\d*$']
+    recoverable: true
+
   - name: warning
     role: ignore
     match:
       - '(?i)(?:^(?:\S+ ){0,3}?|[:)] )(?:\S*warn(?:ing)?|note|remark|hint|message)(?: [A-Z]+\d+| #[\w-]+)? ?:|: Warning \[|警告'
-      - '^\[?W(?:ARN(?:ING)?|\d{3,4})\b|^##\[warning|\blevel=(?:warn|info|debug)'
-    unless: ['(?i)error(?: [A-Z]+\d+)? ?: .*(?:warn|note|remark|hint|message|警告)', '^(?:E|FAILED) ', '(?i)(?:error|exception) message']
+      - '^\[?W(?:ARN(?:ING)?|\d{3,4})\b|^##\[warning|\blevel=(?:warn|info|debug)|^(?:INFO|DEBUG)[ :]|^I\d{4} \d'
+    unless: ['(?i)error(?: [A-Z]+\d+)? ?: .*(?:warn|note|remark|hint|message|警告)', '^(?:E|FAILED) ', '(?i)(?:error|exception) message',
+             '^[\w.]*(?:Error|Exception): ']
 
   - name: quoted-source
     role: ignore
@@ -66,7 +95,14 @@ rules:
       - '^[\w:.<>* =&-]+\(.*(?:\);|\) \{|\\)$'
       - '^(?:[\w.<>*&\[\] -]|::)+(?:\w\(| [=!]?= ).*[;,{]$'
     unless: ['^[^"]*error(?: [A-Z]+\d+)? ?: ', '^[^"]*: (?:undefined reference to|multiple definition of) [`'']',
-             '^# (?:\S*/)?(?:ld(?:\.\w+)?|collect2): ']
+             '^# (?:\S*/)?(?:ld(?:\.\w+)?|collect2): ', '^\|.*\| *FAIL(?:ED)? *\|$']
+
+  - name: prose  # advice and conditions, in a first sentence with none of a tool's punctuation
+    role: ignore
+    match:
+      - '^(?:[-*] )?(?:[\w''`/,()-]+ )*(?i:if|where|whenever|unless|whether|should|may|might|usually|often|sometimes|in case)(?: [^\s:]+){3}'
+      - '^(?:[-*] )?(?:This|These|Tip:|See|For|Make sure|Consider|Try|When|To)(?: [^\s:]+){5}'
+    unless: ['^(?:E |[Ee]rror|ERROR|[Ff]ail|[Ff]atal|FAIL|Unable|Could not|Cannot|This system does not)', 'Long Path']
 
   - name: trace-or-commit-subject
     role: ignore

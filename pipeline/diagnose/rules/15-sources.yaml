@@ -26,6 +26,7 @@ rules:
            "cherry-pick failed", "revert failed", "The patch does not apply", "because you have unmerged",
            "error: cannot rebase", "error: cannot pull with rebase", previous rebase directory, "Dirty index: cannot apply", "Merge conflict in ",
            you need to resolve your current index, "Not possible to fast-forward", "Unmerged paths:"]
+    unless: ['[hWw]ould not (?:apply|revert)']
 
   - name: git
     kind: patch

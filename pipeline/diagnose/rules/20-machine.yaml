@@ -8,6 +8,20 @@ rules:
     unless: ['\d\)?: error|undefined (?:reference|symbol)']
     recoverable: true
 
+  - name: device-memory
+    kind: gpu-runtime
+    summary: the GPU is out of memory
+    any_case: true
+    text: [out of memory, memory exhausted, not enough memory, insufficient memory, memory allocation fail, allocation failed, failed to allocate,
+           unable to allocate, cannot allocate, "can't allocate", free memory on device, gpu memory, device memory, outofmemory, out_of_memory,
+           out_of_device_memory, no available memory for the cache]
+    match:
+      - '(?i)(?:\b(?:GPUs?|VRAM|HBM|CUDA|HIP|ROCm|HSA|XPU)\b|\b(?:hip|cuda)\w*(?:Malloc|Alloc)|on (?:the )?device|device memory)[^/]*(?:out.of.memory|exhausted|not enough|insufficient|allocation fail|to allocate|less than desired)'
+      - '(?i)(?:out.?of.?memory|exhausted|not enough|insufficient|allocation fail|(?:failed to|unable to|cannot|can''t) allocate|no available memory)[^/]*(?:\b(?:GPUs?|VRAM|HBM|CUDA|HIP)\b|\bgpu_|on (?:the )?device|device memory)'
+      - '(?i)out_of_device_memory|RESOURCE.?EXHAUSTED.*out of memory|torch\.(?:cuda\.)?OutOfMemoryError'
+    unless: ['\d\)?: (?:fatal )?error|undefined (?:reference|symbol)|LLVM ERROR|DefaultCPUAllocator|^(?:nvcc|ptxas|hipcc|clang)|^-- ']
+    recoverable: true
+
   - name: killed
     kind: infrastructure
     summary: out of memory (the process was killed)
@@ -81,22 +95,25 @@ rules:
            ran longer than the maximum time, due to time limit, timeout has been exceeded, cancelling nested steps due to timeout,
            "subprocess.TimeoutExpired:", the action has timed out, job timed out, "timeout: sending signal", command timed out, step timed out,
            "timeout reached", hit the time limit, "time limit exceeded", exceeded the timeout,
-           download has timed out, exceeded its timeout, "timeout after ", "due to timeout", exceeded the maximum log length]
-    unless: ['(?i)retrying|^-- ']
+           download has timed out, exceeded its timeout, "timeout after ", "due to timeout", exceeded the maximum log length,
+           "command took >", "min, returning 124"]
+    unless: ['(?i)retrying|^-- |^\+ ']
     recoverable: true
 
   - name: runner-lost
     kind: infrastructure
     summary: the runner was lost
     text: [runner has received a shutdown signal, lost communication with the server, We stopped hearing from agent,
-           "hudson.remoting.ChannelClosedException", Agent went offline during the build, was not acquired by Runner, "Job failed (system failure)"]
+           "hudson.remoting.ChannelClosedException", Agent went offline during the build, was not acquired by Runner, "Job failed (system failure)",
+           pod failed to come online, "Exited with status -1 (agent lost)"]
 
   - name: container-engine
     kind: infrastructure
     summary: the container engine failed
     text: [Cannot connect to the Docker daemon, Error response from daemon, "error during connect:", "toomanyrequests:",
            while trying to connect to the Docker daemon, failed to resolve source metadata, pull access denied,
-           error from registry, failed to register layer, error pulling image, "OCI runtime create failed", "failed to pull image"]
+           error from registry, failed to register layer, error pulling image, "OCI runtime create failed", "failed to pull image",
+           manifest unknown, "no such manifest: "]
     unless: [No such (?:container|image), is not running]
     recoverable: true
 
@@ -132,6 +149,15 @@ rules:
     text: [connection timed out, connection reset by peer, connection refused, operation timed out, timeout waiting for,
            forcibly closed by the remote host]
     explains: [no-distribution, git, clone-failed, system-package, pip-install]
+
+  - name: cloud-service
+    kind: infrastructure
+    summary: a service refused the job
+    text: [Unable to download artifact, Artifact not found, Could not load credentials, Credentials could not be loaded, Could not assume role,
+           is not authorized to perform, "NoCredentialsError: ", "ClientError: An error occurred", "fatal error: An error occurred (", "GatedRepoError: ",
+           Failed to CreateArtifact, Failed to FinalizeArtifact, Bad credentials, Resource not accessible by integration]
+    unless: ['^Failed to (?:parse and )?upload']
+    recoverable: true
 
   - name: dependency-not-cloned
     kind: infrastructure
@@ -192,4 +218,5 @@ rules:
     kind: infrastructure
     role: symptom
     summary: the job was cancelled or ran out of time
-    text: [The operation was canceled, exit code 124, exit code 143, interrupted by user, Build was aborted, "The job was canceled"]
+    text: [The operation was canceled, exit code 124, exit code 143, interrupted by user, Build was aborted, "The job was canceled",
+           received SIGINT, received SIGTERM, Step cancelled, "! KeyboardInterrupt !", Received cancellation signal]

@@ -23,7 +23,9 @@ rules:
     kind: gpu-runtime
     summary: no usable GPU
     text: [No HIP GPUs are available, No CUDA GPUs are available, no ROCm-capable device, no CUDA-capable device, hipErrorNoDevice,
-           Found no NVIDIA driver, Unable to open /dev/kfd, ROCk module is NOT loaded, driver version is insufficient]
+           Found no NVIDIA driver, driver initialization failed, Failed to infer device type, "CUDA unknown error", "Unexpected error from hipGetDeviceCount",
+           "Unexpected error from cudaGetDeviceCount", "0 active drivers", "couldn't communicate with the NVIDIA driver", Failed to initialize NVML,
+           Unable to open /dev/kfd, ROCk module is NOT loaded, driver version is insufficient]
     unless: [*source_error]
     recoverable: true
 
@@ -35,6 +37,12 @@ rules:
     match: ['(?:HIP|[Hh]ip|CUDA|Cuda|ROCm) (?:runtime |API )?(?:[Ee]rror|failure) ?[:=\d(''"]|HIP error \w|(?:hip|cuda)Error[A-Z]|illegal memory access|assert(?: triggered|ion)|launch failure|thread: \[.*Assertion']
     unless: [*source_error, '^Search for `']
     recoverable: true
+
+  - name: library-log
+    kind: gpu-runtime
+    role: suspect  # MIOpen logs the exceptions that it catches, and then tries another solver
+    text: ["MIOpen(HIP): Error", "MIOpen(OpenCL): Error"]
+    unless: ['(?i)Error \[\w*(?:compil|build)|comgr|hiprtc']
 
   - name: gpu-library
     kind: gpu-runtime

@@ -129,11 +129,17 @@ rules:
            DSO missing from command line, "LINK: command ", "LINK Pass ", "symbol(s) not found"]
     unless: [due to signal]
 
+  - name: linker-dump
+    kind: link
+    role: symptom
+    summary: the linker crashed
+    text: ["Program arguments: ", link command failed due to signal, linker command failed due to signal]
+    match: ['arguments: \S*(?:lld|lld-link)(?:\.exe)? |due to signal']
+
   - name: linker-crash
     kind: link
-    text: [ld terminated with signal, "ld: BFD ", internal error in, "lld: /", "Program arguments: ", link command failed due to signal,
-           linker command failed due to signal]
-    match: ['ld terminated with|\bld(?:\.\w+)?: .*(?:internal error|assertion fail)|lld: /.*Assertion|arguments: \S*(?:lld|lld-link)(?:\.exe)? |due to signal']
+    text: [ld terminated with signal, "ld: BFD ", internal error in, "lld: /"]
+    match: ['ld terminated with|\bld(?:\.\w+)?: .*(?:internal error|assertion fail)|lld: /.*Assertion']
     explains: [compiler-crash]
 
   - name: linker-error

@@ -22,6 +22,21 @@ rules:
            does not match the version used to compile]
     unless: ['meson\.build:\d+(?:$|:\d+: [^E]|: )']
 
+  - name: too-old
+    kind: configure
+    summary: a tool or package has the wrong version
+    text: [" requires ", " or higher is required", " or newer is required", " or later is required", " too old", "equired version", "inimum version"]
+    match:
+      - '(?i)(?:error|exception|fatal)\b.*(?:requires (?:at least )?[\w.+-]+ ?(?:version )?(?:>=?|==|v?\d[\d.]* or (?:higher|newer|later|above))|or (?:higher|newer|later) is required|too old|(?:required|minimum) version)'
+    unless: ['\d\)?: (?:fatal )?error|(?i:capability|architecture)|^AssertionError']
+    recoverable: true
+
+  - name: bazel-analysis
+    kind: configure
+    role: symptom
+    text: [no such package, no such target, "Error in fail: ", Analysis of target, error loading package, An error occurred during the fetch]
+    match: ['^(?:ERROR|Error in fail): ']
+
   - name: setup-refused
     kind: configure
     text: ["RuntimeError: ", "OSError: ", "EnvironmentError: ", "ValueError: ", "AssertionError: ", "Exception: "]
@@ -36,7 +51,7 @@ rules:
            requires a different Python, "ERROR: Cannot install ", ResolutionImpossible, No solution found when resolving,
            "ERROR: Invalid requirement", Could not open requirements file, does not appear to be a Python project,
            "error: externally-managed-environment", PackagesNotFoundError, "is not installable", is not a valid wheel filename,
-           "BackendUnavailable: "]
+           "BackendUnavailable: ", "ERROR Missing dependencies", "ERROR Backend '", UnsatisfiableError, ResolvePackageNotFound]
 
   - name: system-package
     kind: configure
@@ -52,7 +67,7 @@ rules:
   - name: configure-stopped
     kind: configure
     role: symptom
-    text: [Configuring incomplete, CMake Generate step failed, CMake configuration failed]
+    text: [Configuring incomplete, CMake Generate step failed, CMake configuration failed, CMake will not be able to correctly generate]
 
   - name: tool-not-found
     kind: configure

@@ -10,12 +10,19 @@ rules:
     unless: ['^(?:ERROR: |error: )?[Cc]ommand failed|sub-?command failed|failed: No such file']
     explains: [test-crash]
 
+  - name: bazel-action
+    kind: compile
+    role: symptom
+    text: [" failed: (", " failed (Exit"]
+    match: ['^ERROR: .*(?:Compiling \S+|compilation of rule \S+) failed']
+
   - name: compiler-crash
     kind: compile
     summary: the compiler crashed
     text: [internal compiler error, error in backend, "LLVM ERROR: ", PLEASE submit a bug report, unable to execute command, error C1001,
            UNREACHABLE executed, died due to signal, died with status, "Internal Compiler Error", signal terminated program]
     match: ['^(?P<file>(?:[A-Za-z]:)?[^:]+?)(?::|\()(?P<line>\d+)(?:[:,]\d+)?\)? ?: (?P<message>.*)', '']
+    earlier: ['^\[[\d/ %]+\] (?:(?P<linking>Linking)|\S)']
     continues: ['^(?:In function:|Stack dump:|\d\.\s)']
 
   - name: compiler-assertion

@@ -1,5 +1,17 @@
 # For an error that no other rule knows: what it talks about, or what its step was making. The first that fits wins.
 rules:
+  - name: making-a-checkout  # the stamp files of ExternalProject, FetchContent and TheRock name their step
+    kind: patch
+    role: hint
+    summary: probably a patch or checkout failure
+    match: ['^ \(making \S*(?:-patch|/patch\.stamp)\)$']
+
+  - name: making-a-download
+    kind: infrastructure
+    role: hint
+    summary: probably a network failure
+    match: ['^ \(making \S*-(?:download|update)\)$']
+
   - name: about-patching
     kind: patch
     role: hint
@@ -24,6 +36,12 @@ rules:
     summary: probably a fault of the machine
     match: ['(?i)(?:^|\s)(?:runner|docker|container|daemon|disk ?(?:space)?|quota|timed out|time-?out|s?ccache|credentials?|ulimit|file ?system|not permitted|resource busy|broken pipe)(?:[\s:.,]|$)']
     unless: [*command]
+
+  - name: making-a-configuration
+    kind: configure
+    role: hint
+    summary: probably a build that is not set up
+    match: ['\(making (?:\S*(?:[-/_]configure(?:\.stamp)?|build\.ninja|CMakeCache\.txt))\)$']
 
   - name: making-an-object
     kind: compile
