@@ -32,7 +32,9 @@ def hint_for(hit: Hit, rules: Sequence[Rule]) -> Hit | None:
     making = output or ("metadata" if hit.traceback and hit.traceback.kind == "configure" else None)
     subject = f"{said} (making {making})" if making else said
     rule = next((rule for rule in rules if rule.role == "hint" and rule.holds(subject)), None)
-    return rule and replace(hit, rule=rule, captures={"output": output} if output else {}, details=[])
+    if rule is None:
+        return None
+    return replace(hit, rule=rule, captures={"output": output} if output else {}, details=[])
 
 
 def complaints(lines: Sequence[Line], rules: Sequence[Rule], *, after: int = 0) -> Iterator[Hit]:

@@ -17,9 +17,9 @@ _WRAPPERS = (
     rf" *(?:{_TIME}|\[{_TIME}\])(?: |$)",
     r" *#\d+ (?:\d+\.\d+(?: |$)|(?=ERROR))|\d+\.\d{1,3}(?:[ \t]|$)| ?=> => # ",  # BuildKit, and its recap
     r" *\d+(?::\d+)?>",  # MSBuild
-    r"\d+: ",  # ctest --verbose
+    r" *\d+: ",  # ctest --verbose
     r" *\[rank\d+\]: ?",
-    r"\[(?!WinError|Errno|FAIL)[A-Za-z][\w.+/-]*(?: (?:configure|build|install|stage))?\]:?(?: |$|(?=\[))",  # project
+    r" *\[(?!WinError|Errno|FAIL)[A-Za-z][\w.+/-]*(?: (?:configure|build|install|stage))?\]:?(?: |$|(?=\[))",  # project
     r" *\([\w:.-]+ pid=\d+(?:, ip=[\d.]+)?\) ",
     r"E\d{4} \d\d:\d\d:[\d.]+ +\d+ \S+\.py:\d+\](?: \[[\d/_]+\])?(?: |$)",  # torch's logging
     r" *(?:ERROR|CRITICAL) \d\d-\d\d \d\d:\d\d:\d\d (?:\[[\w./]+:\d+\]|[\w.]+:\d+\]) ",  # vLLM

@@ -19,6 +19,7 @@ class Site(Struct, kw_only=True, omit_defaults=True):
     location: Location
     origin: Location | None = None  # the CUDA line that hipify made it from
     name: str  # with the namespaces and classes around it; a reference has only those written
+    arguments: str = ""  # of a template, as a call, a specialisation or an instantiation writes them
     text: str
     conditions: list[str] = []  # of each #if around it, outermost first, as they must hold to reach it
     is_call: bool = False
@@ -50,6 +51,7 @@ class SymbolEvidence(Struct, kw_only=True, omit_defaults=True):
     definitions: list[Site] = []
     declarations: list[Site] = []
     namesakes: list[Site] = []  # definitions in other namespaces
+    specialisations: list[Site] = []  # definitions for other template arguments
     listings: dict[str, list[Listing]] = {}  # by defining file
     dependent_options: dict[str, str] = {}  # the condition of each cmake_dependent_option in the listings
     built: list[Built] = []
