@@ -14,12 +14,12 @@ from pipeline.record.audit import Kernel
 
 MACHINE = 224
 BUNDLE, COMPRESSED_BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
-_PACKAGE = b"\x10\xff\x10\xad"
+PACKAGE = b"\x10\xff\x10\xad"
 _COMPRESSED_HEADERS = {1: struct.Struct("<8xI8x"), 2: struct.Struct("<8xII8x"), 3: struct.Struct("<8xQQ8x")}
 _METADATA_NOTE = (b"AMDGPU", 32)
-_TARGET = re.compile(r"gfx\d+(?:-\d+)?-generic|gfx[0-9a-f]+|amdgcnspirv")
+_TARGET = re.compile(rf"(?:gfx\d+(?:-\d+)?-generic|gfx[0-9a-f]+)(?:{gfx.FEATURE})*|amdgcnspirv")
 
-DeviceCode = tuple[str, list[Kernel]]  # a target and its kernels
+DeviceCode = tuple[str, list[Kernel]]  # a target with its features, such as gfx90a:xnack-, and its kernels
 
 
 class _KernelNote(msgspec.Struct, rename=lambda name: f".{name}"):
@@ -59,7 +59,7 @@ def _bundle(data: Data, at: int, end: int) -> tuple[list[tuple[str, bytes]], int
     if data[at : at + 4] == COMPRESSED_BUNDLE:
         content, after = _decompressed(data, at, end)
         return _plain_bundle(content, 0)[0], after
-    return _package(data, at) if data[at : at + 4] == _PACKAGE else _plain_bundle(data, at)
+    return _package(data, at) if data[at : at + 4] == PACKAGE else _plain_bundle(data, at)
 
 
 def _decompressed(data: Data, at: int, end: int) -> tuple[bytes, int]:
@@ -86,13 +86,24 @@ def _plain_bundle(data: Data, start: int) -> tuple[list[tuple[str, bytes]], int]
 
 
 def _package(data: Data, start: int) -> tuple[list[tuple[str, bytes]], int]:
-    """What clang's newer offload driver leaves in an object."""
-    size, entry = struct.unpack("<8xQQ", cut(data, start, 24))
-    package = cut(data, start, size)
-    strings, count, image, image_size = struct.unpack("<8xQQQQ", cut(package, entry, 40))
-    pairs = struct.iter_unpack("<QQ", cut(package, strings, 16 * count))
-    keys = {string_at(package, key): string_at(package, value) for key, value in pairs}
-    return [(keys.get("arch", ""), cut(package, image, image_size))], start + size
+    """LLVM's offload package, which clang's newer driver writes. Version 1 holds one image, and version 2 several."""
+    version, size, table, count = struct.unpack("<4xIQQQ", cut(data, start, 32))
+    if version not in (1, 2):
+        raise Corrupt(f"its offload package has version {version}, which is unknown")
+    package, entries = cut(data, start, size), []
+    rows = struct.iter_unpack("<8xQQQQ", cut(package, table, 40 * (count if version == 2 else 1)))
+    for strings, string_count, image, image_size in rows:
+        entries.append((_package_arch(package, version, strings, string_count), cut(package, image, image_size)))
+    return entries, start + size
+
+
+def _package_arch(package: bytes, version: int, at: int, count: int) -> str:
+    """Version 2 gives each value a size, in place of a terminating zero."""
+    row = struct.Struct("<QQQ" if version == 2 else "<QQ")
+    for key, value, *size in row.iter_unpack(cut(package, at, row.size * count)):
+        if string_at(package, key) == "arch":
+            return cut(package, value, size[0]).decode(errors="replace") if size else string_at(package, value)
+    return ""
 
 
 def code_object(data: Data, target: str | None = None) -> DeviceCode:
@@ -110,7 +121,8 @@ def code_object(data: Data, target: str | None = None) -> DeviceCode:
 def _kernel(note: _KernelNote, target: str, sizes: dict[str, int]) -> Kernel:
     return Kernel(
         name=demangle(note.name),
-        target=target,
+        target=gfx.plain(target),
+        features=gfx.features(target),
         vgprs=note.vgpr_count,
         sgprs=note.sgpr_count,
         scratch_bytes=note.private_segment_fixed_size,
@@ -120,7 +132,7 @@ def _kernel(note: _KernelNote, target: str, sizes: dict[str, int]) -> Kernel:
         vgpr_spills=note.vgpr_spill_count,
         sgpr_spills=note.sgpr_spill_count,
         occupancy=gfx.occupancy(
-            target,
+            gfx.plain(target),
             vgprs=note.vgpr_count,
             sgprs=note.sgpr_count,
             lds_bytes=note.group_segment_fixed_size,

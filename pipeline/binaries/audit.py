@@ -1,114 +1,185 @@
 """What binaries hold and lack, found without running them."""
 
 import fnmatch
-from collections.abc import Iterable, Iterator, Sequence
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import structs
 
-from pipeline.binaries import device, gfx
+from pipeline.binaries import device, gfx, kpack, manylinux, providers
+from pipeline.binaries.amd import DeviceCode
+from pipeline.binaries.checks import findings
 from pipeline.binaries.inputs import Input, binaries_in
-from pipeline.binaries.model import Data, Symbols
-from pipeline.binaries.names import demangle, qualified_name, scopes
-from pipeline.binaries.resolve import Binary, Resolver
+from pipeline.binaries.loader import ORIGIN, Binary, Environment, Source, may_have_a_launcher, preload_mode
+from pipeline.binaries.model import Symbols
+from pipeline.binaries.names import demangle
+from pipeline.binaries.resolve import Resolution, resolve
 from pipeline.binaries.symbols import HEAD_BYTES, opened, parse_symbols
-from pipeline.record.audit import FileAudit, Kernel
-from pipeline.record.findings import Finding, finding_id, merge_findings, missing_symbol_id
+from pipeline.record.audit import FileAudit, LoadFault, Undecided
 from pipeline.text import listed
 
+__all__ = ["audit", "findings"]
 
-def audit(paths: Sequence[Path], *, provided_by: Sequence[Path] = (), root: Path | None = None) -> list[FileAudit]:
-    """One entry per binary in `paths`. Those in `provided_by` only resolve symbols."""
-    read = [_read(found) for found in binaries_in(paths, root)]
-    libraries = [_library(found) for found in binaries_in(provided_by)]
-    resolver = Resolver([*(binary for binary, _ in read), *libraries])
-    for binary, result in read:
-        needs = resolver.needs(binary)
-        result.unresolved = sorted(set(map(demangle, needs.unresolved)))
-        result.external = sorted(set(map(demangle, needs.external)))
-        result.missing_libraries = needs.missing_libraries
-    return [result for _, result in read]
+_SYSTEM_DIRECTORY = re.compile(r"(/usr)?/lib(32|64|/\w+-linux-\w+)?/?")
 
 
-def _read(found: Input) -> tuple[Binary, FileAudit]:
+@dataclass
+class _File:
+    binary: Binary
+    code: list[DeviceCode] = field(default_factory=list)
+    split: kpack.Reference | None = None
+    packed: list[tuple[str, DeviceCode]] | None = None  # of a kpack archive, with each library's key
+
+
+def audit(
+    paths: Sequence[Path],
+    *,
+    provided_by: Sequence[Path] = (),
+    root: Path | None = None,
+    environment: Environment | None = None,
+    preloads: Sequence[str] = (),
+    platform_tag: str | None = None,
+) -> list[FileAudit]:
+    """One entry per binary in `paths`. Those in `provided_by` and in a build's `environment` are only linked to.
+
+    `preloads` are globs on libraries that are loaded with RTLD_GLOBAL. `platform_tag` replaces each wheel's own.
+    """
+    files = [_read(found) for found in binaries_in(paths, root)]
+    keys = {file.split.kernel_name for file in files if file.split}
+    dependencies = [_read(found, keys) for found in binaries_in(provided_by)]
+    binaries = [file.binary for file in (*files, *dependencies)]
+    _add_preloads(binaries, preloads)
+    preloaded = {b.package: list(b.package.preloads.outside if b.package else ()) for b in binaries}
+    for binary in filter(preload_mode, binaries):
+        preloaded[binary.package].append(binary.name)
+    joined = _join_split_libraries(files, dependencies)
+    resolutions, results = resolve(binaries, environment), []
+    for file in files:
+        binary = file.binary
+        if binary not in joined:
+            results.append(result := _device_code(file))
+            _add_symbols(result, binary, resolutions[binary], binaries, "found" if environment else "given")
+            if binary.is_linked and binary.symbols.format == "elf":
+                _add_libraries(result, binary, resolutions[binary])
+                result.preloads = preloaded[binary.package]
+                _add_platform(result, binary, resolutions[binary], platform_tag)
+    return results
+
+
+def _read(found: Input, split_keys: set[str] | None = None) -> _File:
+    """With `split_keys` the file is a dependency, whose device code matters only if it is those libraries'."""
+    source: Source = "audited" if split_keys is None else "dependency"
     with opened(found.file, found.label) as data:
-        binary = _binary(found, data)
-        code = list(device.device_code(data, found.file.parent))
+        head = data[:HEAD_BYTES]
+        on_device = device.is_container(head) or device.is_device_elf(head)  # the host's loader never sees these
+        symbols = Symbols("elf", "object") if on_device else parse_symbols(data, found.file.parent)
+        file = _File(Binary(found.place, symbols, found.label, found.package, source))
+        if kpack.is_archive(head):
+            file.packed = list(kpack.device_code(data, split_keys))
+            file.code = [code for _, code in file.packed]
+        elif split_keys is None:
+            file.code, file.split = list(device.device_code(data, found.file.parent)), device.kpack_reference(data)
+    return file
+
+
+def _add_preloads(binaries: list[Binary], globs: Sequence[str]) -> None:
+    outside = [glob for glob in globs if not fnmatch.filter((name for b in binaries for name in b.names), glob)]
+    for package in {binary.package for binary in binaries if binary.package}:
+        package.preloads.patterns |= dict.fromkeys(globs, True)
+        package.preloads.outside += outside
+
+
+def _join_split_libraries(files: list[_File], dependencies: list[_File]) -> set[Binary]:
+    """Gives each split library its device code. Returns the archives that belong to one, and so are not listed."""
+    joined = set()
+    archives = [file for file in (*files, *dependencies) if file.packed is not None]
+    for file in files:
+        for archive in archives if file.split else ():
+            if code := [code for key, code in archive.packed or () if file.split and key == file.split.kernel_name]:
+                joined.add(archive.binary)
+                file.code += code if _finds_archive(file, archive.binary) else []
+    return joined
+
+
+def _finds_archive(file: _File, archive: Binary) -> bool:
+    """Between wheels the whole path must fit. Other files may not lie where they will be installed."""
+    for path in file.split.kpack_search_paths if file.split else ():
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(file.binary.place), path.replace("\\", "/")))
+        path, place = (path, archive.place) if file.binary.wheel and archive.wheel else (Path(path).name, archive.name)
+        if fnmatch.fnmatchcase(place, path.replace("[", "[[]").replace(kpack.ANY_TARGET, "*")):
+            return True
+    return False
+
+
+def _device_code(file: _File) -> FileAudit:
     # A template's kernel is in every object that uses it.
-    unique = {structs.astuple(kernel): kernel for _, kernels in code for kernel in kernels}
-    kernels = sorted(unique.values(), key=lambda kernel: (kernel.target, kernel.name))
-    return binary, FileAudit(path=found.label, targets=sorted({target for target, _ in code}), kernels=kernels)
+    unique = {structs.astuple(kernel): kernel for _, kernels in file.code for kernel in kernels}
+    return FileAudit(
+        path=file.binary.label,
+        targets=sorted({gfx.plain(target) for target, _ in file.code}),
+        target_ids=sorted({target for target, _ in file.code}),
+        kpack_paths=file.split.kpack_search_paths if file.split else [],
+        kernels=sorted(unique.values(), key=lambda kernel: (kernel.target, kernel.name)),
+    )
 
 
-def _library(found: Input) -> Binary:
-    with opened(found.file, found.label) as data:
-        return _binary(found, data)
+def _readable(names: Iterable[str]) -> list[str]:
+    return sorted(set(map(demangle, names)))
 
 
-def _binary(found: Input, data: Data) -> Binary:
-    head = data[:HEAD_BYTES]
-    if device.is_container(head) or device.is_device_elf(head):  # the host's loader never sees their symbols
-        return Binary(found.name, Symbols("elf", "object"))
-    return Binary(found.name, parse_symbols(data, found.file.parent))
+def _add_symbols(result: FileAudit, binary: Binary, found: Resolution, others: list[Binary], missing: str) -> None:
+    external = {raw: libraries for raw, libraries in found.external.items() if raw not in found.unresolved}
+    result.unresolved, result.external = _readable(found.unresolved), _readable(external)
+    result.missing_libraries = found.absent
+    undecided: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for raw, libraries in external.items():
+        undecided[libraries].append(raw)
+    for libraries in sorted(filter(None, undecided)):
+        reason = f"{listed(libraries)} {'was' if len(libraries) == 1 else 'were'} not {missing}, and may define them"
+        result.undecided.append(Undecided(reason, _readable(undecided[libraries])))
+    for other in others if found.unresolved and binary.symbols.format == "elf" else ():
+        if other.symbols.kind == "shared" and other.names.isdisjoint(binary.names):
+            names = (raw for raw in found.unresolved & other.symbols.defined.keys())
+            result.not_linked |= {demangle(raw): other.name for raw in names if not binary.symbols.needed[raw].version}
 
 
-def findings(audits: Sequence[FileAudit], *, targets: Iterable[str] = (), kernels: Iterable[str] = ()) -> list[Finding]:
-    """Unresolved symbols, then what is expected and in no file. With no `targets`, kernels are due on all found."""
-    built = sorted({target for file in audits for target in file.targets})
-    wanted = list(dict.fromkeys(map(gfx.plain, targets)))
-    present = [target for target in wanted if any(gfx.serves(have, target) for have in built)]
-    found = _unresolved(audits) + [_missing_target(target, built) for target in wanted if target not in present]
-    if present or not wanted:
-        due = present or [target for target in built if target.startswith(("gfx", "sm_"))]
-        found += _missing_kernels([kernel for file in audits for kernel in file.kernels], due, kernels)
-    return found
-
-
-def kernel_matches(name: str, glob: str) -> bool:
-    """A glob may give the whole demangled name, the qualified name, or the bare one."""
-    if fnmatch.fnmatchcase(name, glob):
-        return True
-    parts = scopes(name)
-    return any(fnmatch.fnmatchcase(form, glob) for form in (parts[-1], "::".join(parts), qualified_name(name)))
-
-
-def _unresolved(audits: Sequence[FileAudit]) -> list[Finding]:
-    found = [
-        Finding(
-            id=missing_symbol_id(name := qualified_name(symbol)),
-            kind="link",
-            rule="audit-unresolved",
-            message=f"undefined symbol {name}: {file.path} needs it, and nothing will provide it when it is loaded",
-            input=file.path,
-            symbols=[symbol],
-            referenced_by=[file.path],
-            output=file.path,
-        )
-        for file in audits
-        for symbol in file.unresolved
+def _add_libraries(result: FileAudit, binary: Binary, found: Resolution) -> None:
+    for name, reason in found.faults.items():
+        if may_have_a_launcher(binary):
+            result.undecided.append(Undecided(f"it finds {name} only if LD_LIBRARY_PATH is set for it: {reason}"))
+        else:
+            result.load_faults.append(LoadFault(name, reason))
+    result.unprovided_libraries = [
+        name
+        for name, other in found.links.items()
+        if name not in found.faults and not _is_provided(name, other, binary)
     ]
-    overloads: dict[str, list[str]] = {}
-    for finding in found:
-        overloads.setdefault(finding.id, []).extend(finding.symbols)
-    return [structs.replace(first, symbols=sorted(set(overloads[first.id]))) for first in merge_findings(found)]
+    paths = [*binary.symbols.search_path, *(name for name in binary.symbols.libraries if "/" in name)]
+    result.builder_paths = [
+        path
+        for path in dict.fromkeys(paths)
+        if path and not ORIGIN.match(path) and not _SYSTEM_DIRECTORY.fullmatch(path)
+    ]
 
 
-def _missing_target(target: str, built: list[str]) -> Finding:
-    has = f"only for {listed(built)}" if built else "nor for any other target"
-    return _expectation("target", target, f"no file has device code for {target}, {has}")
+def _is_provided(name: str, library: Binary | None, binary: Binary) -> bool:
+    if manylinux.is_system_library(name) or providers.is_gpu_stack(name):
+        return True
+    if library:  # a wheel's users do not have the toolchain's system
+        return library.source != "builder" and not (library.source == "system" and binary.wheel)
+    project = "torch" if providers.is_torch(name) else name.partition(".")[0].lower()
+    return bool(binary.wheel and binary.wheel.requires & {project, project.removeprefix("lib")})
 
 
-def _missing_kernels(kernels: list[Kernel], targets: list[str], globs: Iterable[str]) -> Iterator[Finding]:
-    names = {kernel.name for kernel in kernels}
-    for glob in dict.fromkeys(globs):
-        matching = {name for name in names if kernel_matches(name, glob)}
-        having = sorted({kernel.target for kernel in kernels if kernel.name in matching})
-        lacking = [target for target in targets if not any(gfx.serves(have, target) for have in having)]
-        if lacking or not having:
-            where = f" for {listed(lacking)}" if lacking else ""
-            elsewhere = f"; it is there for {listed(having)}" if having else ""
-            yield _expectation("kernel", glob, f"no kernel matches '{glob}'{where}{elsewhere}")
-
-
-def _expectation(what: str, name: str, message: str) -> Finding:
-    return Finding(id=finding_id("audit", what, name), kind="audit", rule=f"audit-{what}", message=message)
+def _add_platform(result: FileAudit, binary: Binary, found: Resolution, tag: str | None) -> None:
+    shipped = {name for name, library in found.links.items() if library and library.package is binary.package}
+    required = binary.symbols.required_versions
+    versions = [version for version, name in required if manylinux.is_system_library(name) and name not in shipped]
+    tags = [tag] if tag else manylinux.tags_of(binary.wheel.file_name) if binary.wheel else []
+    result.system_versions = manylinux.newest(versions)
+    result.oldest_platform = manylinux.oldest_platform(versions, binary.symbols.machine) if versions else None
+    result.platform_faults = manylinux.faults(versions, binary.symbols.machine, tags)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from pipeline.binaries.audit import kernel_matches
+from msgspec import structs
+
+from pipeline.binaries.checks import kernel_matches
 from pipeline.config.matrix import KernelLimits
 from pipeline.record.audit import FileAudit, Kernel, KernelChange
 
@@ -26,7 +28,7 @@ def kernel_changes(
 def _by_name(audits: Sequence[FileAudit]) -> dict[tuple[str, str], Kernel]:
     """Static kernels and xnack variants can share a name; the costliest stands for them."""
     kernels = sorted((kernel for file in audits for kernel in file.kernels), key=_cost)
-    return {(kernel.name, kernel.target): kernel for kernel in kernels}
+    return {(kernel.name, kernel.target): structs.replace(kernel, features="") for kernel in kernels}
 
 
 def _cost(kernel: Kernel) -> tuple[int, ...]:

@@ -1,15 +1,11 @@
 """Decompression of device code, never past the size that its header declares."""
 
-import sys
 import zlib
 from typing import Literal
 
 from pipeline.binaries.model import Corrupt
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from pipeline.errors import MachineError
+from pipeline.zstd import zstd
 
 MAX_BYTES = 4 << 30
 Method = Literal["zlib", "zstd", "lz4"]
@@ -34,8 +30,12 @@ def _stream(method: Method, packed: bytes, size: int) -> tuple[bytes, int]:
 
 
 def _lz4(packed: bytes, size: int) -> tuple[bytes, int]:
-    import lz4.block
-
+    try:
+        import lz4.block
+    except ImportError as error:  # it is not installed on a Python for which it may have no wheel
+        raise MachineError(
+            "this NVIDIA device code is compressed with LZ4; run 'pip install lz4' to read it"
+        ) from error
     try:
         return lz4.block.decompress(packed, uncompressed_size=size), len(packed)
     except lz4.block.LZ4BlockError as error:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pipeline.binaries import amd, archive, coff, elf, nvidia
-from pipeline.binaries.model import Data
+from pipeline.binaries import amd, archive, coff, elf, kpack, nvidia
+from pipeline.binaries.model import Data, cut
 from pipeline.binaries.symbols import HEAD_BYTES
 
 # A PE file cuts section names to eight letters.
@@ -13,13 +13,19 @@ _NVIDIA_SECTIONS = (".nv_fatb", "__nv_rel")
 
 
 def is_container(head: bytes) -> bool:
-    """A bundle or fat binary in a file of its own."""
+    """A bundle, offload package, kpack archive or fat binary in a file of its own."""
     compressed = head.startswith(amd.COMPRESSED_BUNDLE) and head[5:6] == b"\0"
-    return compressed or head.startswith((amd.BUNDLE, nvidia.FATBIN))
+    return compressed or kpack.is_archive(head) or head.startswith((amd.BUNDLE, amd.PACKAGE, nvidia.FATBIN))
 
 
 def is_device_elf(head: bytes) -> bool:
     return head.startswith(elf.MAGIC) and int.from_bytes(head[18:20], "little") in (amd.MACHINE, nvidia.MACHINE)
+
+
+def kpack_reference(data: Data) -> kpack.Reference | None:
+    """Where the device code of a split library went."""
+    markers = (section for section in _sections(data, data[:HEAD_BYTES]) if section.name in kpack.SECTIONS)
+    return next((kpack.reference(cut(data, marker.offset, marker.size)) for marker in markers), None)
 
 
 def device_code(data: Data, folder: Path) -> Iterator[amd.DeviceCode]:
@@ -36,8 +42,10 @@ def _in_file(data: Data) -> Iterator[amd.DeviceCode]:
         yield from (nvidia.fatbins if head.startswith(nvidia.FATBIN) else amd.bundles)(data, 0, len(data))
     elif is_device_elf(head):
         yield amd.code_object(data) if head[18] == amd.MACHINE else nvidia.cubin(data)
-    for section in _sections(data, head):
-        if section.name.startswith(_AMD_SECTIONS):
+    sections = _sections(data, head)
+    is_split = any(section.name in kpack.SECTIONS for section in sections)  # what is left is no bundle
+    for section in sections:
+        if section.name.startswith(_AMD_SECTIONS) and not is_split:
             yield from amd.bundles(data, section.offset, section.size)
         elif section.name.startswith(_NVIDIA_SECTIONS):
             yield from nvidia.fatbins(data, section.offset, section.size)

@@ -17,6 +17,7 @@ _LOCAL, _WEAK, _UNIQUE = 0, 2, 10
 _FUNCTION = 2
 _NEEDED, _SONAME, _RPATH, _RUNPATH, _FLAGS_1 = 1, 14, 15, 29, 0x6FFFFFFB
 _PIE = 0x08000000
+_LOAD = 1
 
 
 class Section(NamedTuple):
@@ -47,9 +48,22 @@ class Elf:
         if not table:
             raise Corrupt("its section headers were removed")
         self._read_headers(table, count, names)
+        if self.type != _RELOCATABLE:
+            self._check_segments()
+
+    def _check_segments(self) -> None:
+        """The loader maps segments, not sections, and crashes on one that the file does not hold whole."""
+        header = struct.Struct("<32xQ16xH" if self._wide else "<28xI12xH")
+        row = struct.Struct("<I4xQ16xQ16x" if self._wide else "<II8xI12x")
+        table, count = header.unpack(cut(self.data, 0, header.size))
+        rows = row.iter_unpack(cut(self.data, table, count * row.size))
+        end = max((offset + size for kind, offset, size in rows if kind == _LOAD and size), default=0)
+        # A file of debug information may keep the segments of the library that it was split from.
+        if end > len(self.data) and not any(section.name == ".text" for section in self.of_type(NOBITS)):
+            raise Corrupt(f"a segment runs past the end of the file, to byte {end:,} of {len(self.data):,}")
 
     def _read_headers(self, table: int, count: int, names: int) -> None:
-        """They stay plain tuples: a C++ object has thousands, of which few are wanted."""
+        """Headers stay plain tuples, because a C++ object has thousands and few are used."""
         layout = struct.Struct("<II16xQQII16x" if self._wide else "<II8xIIII8x")
         first = layout.unpack(cut(self.data, table, layout.size))  # holds the counts that outgrow the header
         self._headers = list(layout.iter_unpack(cut(self.data, table, (count or first[3]) * layout.size)))
@@ -127,9 +141,10 @@ class Elf:
 
     def _linked_symbols(self) -> Symbols:
         found = Symbols("elf", "executable" if self.type == _EXECUTABLE else "shared")
+        found.machine = self.machine
         self._read_dynamic(found)
-        found.versions = set(self._defined_versions())
-        wanted = dict(self._wanted_versions())
+        own, wanted = dict(self._defined_versions()), dict(self._wanted_versions())
+        found.versions, found.required_versions = set(own.values()), list(wanted.values())
         versions, _ = self._table(VERSYM)
         table, strings = self._table(DYNSYM)
         for number, (name, info, other, section, _) in enumerate(self._rows(table)):
@@ -138,8 +153,10 @@ class Elf:
             version = int.from_bytes(versions[2 * number : 2 * number + 2], "little") & 0x7FFF
             origin = wanted.get(version, ())  # on a definition, this marks an executable's copy of a library's data
             defined = section != _UNDEFINED and not origin
-            side = found.defined if defined else found.needed
-            side[string_at(strings, name)] = _symbol(_binding(info), other & 3, defined, *origin)
+            side, text = found.defined if defined else found.needed, string_at(strings, name)
+            side[text] = _symbol(_binding(info), other & 3, defined, *origin)
+            if defined and version > 1 and version in own:  # number 1 is the library itself
+                found.versions_of.setdefault(text, []).append(own[version])
         return found
 
     def _read_dynamic(self, found: Symbols) -> None:
@@ -149,15 +166,15 @@ class Elf:
                 found.libraries.append(string_at(strings, value))
             elif tag == _SONAME:
                 found.soname = string_at(strings, value)
-            elif tag in (_RPATH, _RUNPATH):
-                found.search_path += string_at(strings, value).split(":")
+            elif tag == _RUNPATH or (tag == _RPATH and not found.has_runpath):
+                found.search_path, found.has_runpath = string_at(strings, value).split(":"), tag == _RUNPATH
             elif tag == _FLAGS_1 and value & _PIE:
                 found.kind = "executable"
 
-    def _defined_versions(self) -> Iterator[str]:
+    def _defined_versions(self) -> Iterator[tuple[int, str]]:
         table, strings = self._table(VERDEF)
-        for at, (first,) in _chain(table, 0, "<12xII"):
-            yield string_at(strings, struct.unpack_from("<I", table, at + first)[0])
+        for at, (number, first) in _chain(table, 0, "<4xH6xII"):
+            yield number, string_at(strings, struct.unpack_from("<I", table, at + first)[0])
 
     def _wanted_versions(self) -> Iterator[tuple[int, tuple[str, str]]]:
         table, strings = self._table(VERNEED)

@@ -11,7 +11,8 @@ BY_ELF_FLAGS = {
     0x38: "gfx1032", 0x39: "gfx1033", 0x3D: "gfx1035", 0x3E: "gfx1034", 0x3F: "gfx90a", 0x41: "gfx1100",
     0x42: "gfx1013", 0x43: "gfx1150", 0x44: "gfx1103", 0x45: "gfx1036", 0x46: "gfx1101", 0x47: "gfx1102",
     0x48: "gfx1200", 0x49: "gfx1250", 0x4A: "gfx1151", 0x4C: "gfx942", 0x4E: "gfx1201", 0x4F: "gfx950",
-    0x55: "gfx1152", 0x58: "gfx1153",
+    0x50: "gfx1310", 0x55: "gfx1152", 0x57: "gfx1154", 0x58: "gfx1153", 0x5A: "gfx1251", 0x5C: "gfx1172",
+    0x5D: "gfx1170", 0x5E: "gfx1171",
 }  # fmt: skip
 _GENERIC = {
     "gfx9-generic": "gfx90[02469c]",
@@ -19,8 +20,12 @@ _GENERIC = {
     "gfx10-1-generic": "gfx101.",
     "gfx10-3-generic": "gfx103.",
     "gfx11-generic": "gfx11[05].",
+    "gfx11-7-generic": "gfx117.",
     "gfx12-generic": "gfx120.",
+    "gfx12-5-generic": "gfx125.",
+    "gfx13-generic": "gfx131.",
 }
+FEATURE = r":(?:sramecc|xnack)[+-]"
 
 
 class _Limits(NamedTuple):
@@ -45,13 +50,19 @@ def plain(target: str) -> str:
     return target.partition(":")[0].strip().lower()
 
 
+def features(target: str) -> str:
+    """`:sramecc+:xnack-` for `gfx90a:xnack-:sramecc+`, in LLVM's order."""
+    return "".join(sorted(re.findall(FEATURE, target.lower())))
+
+
 def serves(built: str, wanted: str) -> bool:
-    """Whether machine code for `built` is code for `wanted`."""
-    wanted = plain(wanted)
-    return built in (wanted, f"{wanted}a", f"{wanted}f") if built.startswith("sm_") else _serves_gfx(built, wanted)
-
-
-def _serves_gfx(built: str, wanted: str) -> bool:
+    """Whether machine code for `built` runs on `wanted`. A feature that either leaves out may be on or off."""
+    settings = set(re.findall(FEATURE, features(built) + features(wanted)))
+    if len(settings) > len({setting[:-1] for setting in settings}):
+        return False
+    built, wanted = plain(built), plain(wanted)
+    if built.startswith("sm_"):
+        return built in (wanted, f"{wanted}a", f"{wanted}f")
     return built == wanted or (built in _GENERIC and re.fullmatch(_GENERIC[built], wanted) is not None)
 
 

@@ -17,10 +17,10 @@ class Corrupt(Exception):
 
 
 class Symbol(NamedTuple):
-    binding: Binding = "strong"  # only two strong definitions clash; a weak need may stay unmet
+    binding: Binding = "strong"  # only two strong definitions clash; a weak reference may stay undefined
     hidden: bool = False  # ELF: must be resolved inside its own link
     exported: bool = False  # ELF: default visibility; COFF: dllexport; a linked file: in its export table
-    version: str | None = None  # of a need of a linked ELF file
+    version: str | None = None  # the version that a linked ELF file asks for
     library: str | None = None  # where a linked file or an import library says that it comes from
 
 
@@ -35,7 +35,11 @@ class Symbols:
     libraries: list[str] = field(default_factory=list)  # DT_NEEDED, imported DLLs, or /DEFAULTLIB
     soname: str | None = None
     search_path: list[str] = field(default_factory=list)  # DT_RUNPATH or DT_RPATH
+    has_runpath: bool = False  # unlike DT_RPATH, DT_RUNPATH does not apply to the libraries that it loads
+    machine: int = 0  # of a linked ELF file
     versions: set[str] = field(default_factory=set)  # the symbol versions that it defines
+    versions_of: dict[str, list[str]] = field(default_factory=dict)  # for each definition that has versions
+    required_versions: list[tuple[str, str]] = field(default_factory=list)  # each version, and its library
     directives: list[str] = field(default_factory=list)  # a COFF object's linker options
     lto: bool = False  # it holds compiler IR, so the symbols are unknown or not final
     members: list[tuple[str, "Symbols"]] = field(default_factory=list)  # of an archive, in order; names may repeat

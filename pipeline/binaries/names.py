@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import pycxxfilt
 
 IMPORT_PREFIX = "__imp_"
+MAX_MANGLED = 8_000  # characters; the demangler recurses, and a longer name can overflow its stack
 
 _VERSION = re.compile(r"(?<!__real)(?<!__[xyz]mm)(?<=[^@])@@?[A-Za-z_][\w.]*$")
 _WITH_RAW_NAME = re.compile(r" \((?:__imp_)?(\?\S+)\)$")  # link.exe prints both forms
@@ -53,7 +54,7 @@ def demangle(raw: str) -> str:
     if not name.startswith(("_Z", "?")):  # the library would read a C function `f` as the type float
         return name
     try:
-        return pycxxfilt.demangle(name) or name
+        return (len(name) <= MAX_MANGLED and pycxxfilt.demangle(name)) or name
     except ValueError:
         return name
 

@@ -1,6 +1,6 @@
 """What well-known Linux libraries can define, for judging a file without them.
 
-A pattern that is too wide only moves a symbol from unresolved to external; one too narrow fails a good build.
+A pattern that is too wide only moves a symbol from unresolved to external. One that is too narrow fails a good file.
 """
 
 import functools
@@ -30,13 +30,17 @@ class Family:
     cpp: str = _NOTHING
     loads: tuple["Family", ...] = ()
 
+    def may_define_any(self, name: Name) -> bool:
+        """Whether the family matches only because its C names follow no pattern."""
+        return self.c == _ANYTHING and not name.is_cpp
+
     def may_define(self, name: Name) -> bool:
         own = re.match(self.cpp if name.is_cpp else self.c, name.text)
         return bool(own) or any(family.may_define(name) for family in self.loads)
 
 
 # A file linked against glibc takes its symbols with versions. These are the ones that files take without linking.
-_GLIBC = Family(
+GLIBC = Family(
     r"c\.so\.6|m|mvec|dl|rt|util|pthread|resolv|anl|ld-linux.*|ld64",
     c=r"(pthread|sem|shm|clock|timer|aio|mq)_|fe(get|set|clear|test|raise|hold|update)|_ZGV"
     r"|__(stack_chk|tls_get_addr|errno|libc|ctype|assert|isoc)|__\w+_(chk|finite)$"
@@ -46,7 +50,7 @@ _GLIBC = Family(
     r"|[lt]gamma|ceil|floor|trunc|l{0,2}(round|rint)|nearbyint|f(abs|ma|max|min|mod|dim)|remainder|nextafter"
     r"|ldexp|frexp|modf|copysign)[fl]?$",
 )
-_CPP_RUNTIME = Family(
+CPP_RUNTIME = Family(
     r"stdc\+\+|c\+\+(abi)?|gcc_s|unwind|atomic",
     c=r"__cxa_|__gxx_|__gcc_|_Unwind_|__dynamic_cast$|__once_|__atomic_|__emutls_|__\w+[sdtxhb][fic]\d?$|_ITM_",
     cpp=r"(std|__gnu_\w+|__cxxabiv1)::|operator (new|delete)|_Z(N?K?S[tsaiod]|T[IS]P?K?[a-z]$)"
@@ -57,14 +61,15 @@ _INSTRUMENTS = Family(r"(a|ub|t|l|hwa)san|clang_rt\..*", c=r"__((a|ub|t|l|m|hwa)
 _OPENMP = Family(r"gomp|omp|iomp5", c=r"GOMP_|GOACC_|omp_|_*kmpc?_")
 _ROCM_NAMES = (
     r"_*hip(?!_fatbin|_gpubin)([A-Z_]|blas|dnn|fft|rand|rtc|solver|sparse|tensor)|miopen|[nr]ccl|p[nr]ccl|hsa|HSA|rsmi_"
-    r"|roc(alution|blas|fft|m|profiler|rand|shmem|solver|sparse|tracer|tx)|amd(_|smi|gpu|::)|__gnu_[fh]2[fh]_ieee"
+    r"|roc(alution|blas|Dec|fft|Jpeg|m|profiler|rand|shmem|solver|sparse|tracer|tx)|amd(_|smi|gpu|::)"
+    r"|kpack_|aqlprofile_|__gnu_[fh]2[fh]_ieee"
 )
 _ROCM = Family(
-    r"amdhip64|amd_(comgr|smi)|MIOpen|rccl|hsa-.*|hsakmt|aotriton\w*"
+    r"amdhip64|amd_(comgr\w*|smi)|MIOpen|miopen|rccl|hsa-.*|hsakmt|aotriton\w*|origami"
     r"|hip(blas|dnn|fft|file|rand|rtc|solver|sparse|tensor).*"
-    r"|roc(alution|blas|fft|m_smi|m-core|profiler|rand|shmem|solver|sparse|tracer|tx).*",
+    r"|roc(alution|blas|decode|fft|jpeg|m_kpack|m_smi|m-core|profiler|rand|roller|shmem|solver|sparse|tracer|tx).*",
     c=_ROCM_NAMES,
-    cpp=rf"{_ROCM_NAMES}|(ck|ck_tile|Tensile\w*|aotriton\w*)::",
+    cpp=rf"{_ROCM_NAMES}|(ck|ck_tile|Tensile\w*|aotriton\w*|origami|rocRoller)::",
 )
 _CUDA_NAMES = r"_*cu(da)?[A-Z]|cu(blas|dnn|dss|fft|pti|rand|solver|sparse|tensor)|p?nccl|nv(rtc|tx|ml|Jit|jpeg|shmem)"
 _CUDA = Family(
@@ -73,9 +78,27 @@ _CUDA = Family(
     c=_CUDA_NAMES,
     cpp=_CUDA_NAMES,
 )
+# ROCm's packages bring their own builds of these, as librocm_sysdeps_NAME.
+_C_WITH_A_PREFIX = tuple(
+    Family(f"(rocm_sysdeps_(lib)?)?{library}", c=names)
+    for library, names in {
+        "lzma": "lzma_",
+        "zstd": "ZSTD_|ZDICT_",
+        "bz2": "BZ2_",
+        "z": "(de|in)flate|gz|z(lib|Error)|(un)?compress|crc32|adler32|get_crc_table",
+        "numa": "numa_|copy_(node|bit)mask|mbind|[gs]et_mempolicy|m(ove|igrate)_pages",
+        "elf": r"g?elf\d*_|nlist",
+        r"drm(_amdgpu)?": "drm|amdgpu_",
+        "sqlite3": "sqlite3",
+    }.items()
+)
+_BLAS = Family(
+    r"(rocm-)?openblas.*|c?blas|lapacke?",
+    c=r"(scipy_)?(cblas_|LAPACKE?_|lapack_|openblas_|goto|blas_|\w+_(64_?)?$)",  # Fortran names end in an underscore
+)
 _C_ONLY = Family(
-    r"c|c\.musl.*|ld-musl.*|z|zstd|lzma|bz2|numa|elf|drm\w*|uv|mpi|gfortran|(rocm-)?openblas.*|c?blas|lapacke?|mkl_\w+"
-    r"|sndfile|sox|av(codec|device|filter|format|util)|jpeg|png\d*|webp|sqlite3",
+    r"c|c\.musl.*|ld-musl.*|rocm_sysdeps_.*|uv|mpi|gfortran|mkl_\w+|tinfo"
+    r"|sndfile|sox|av(codec|device|filter|format|util)|jpeg|png\d*|webp",
     c=_ANYTHING,
 )
 _MAGMA = Family("magma", c=_ANYTHING, cpp="magma")
@@ -86,7 +109,7 @@ _TORCH_NAMES = (
 )
 _TORCH_LOADS = (_ROCM, _CUDA, _OPENMP)
 _TORCH = Family(r"torch(_(hip|cuda|python|cuda_linalg|nvshmem))?", _ANYTHING, _TORCH_NAMES, _TORCH_LOADS)
-# These lie below libtorch_hip and libtorch_cuda, which alone define at::hip and at::cuda.
+# Only libtorch_hip and libtorch_cuda define at::hip and at::cuda. The libraries that they link do not.
 _GPU_ONLY = r"(?!at::(hip|cuda)::)"
 _TORCH_CORE = Family(
     r"torch_cpu|torch_global_deps|c10(_hip|_cuda)?|shm|caffe2_nvrtc",
@@ -95,8 +118,10 @@ _TORCH_CORE = Family(
     _TORCH_LOADS,
 )
 
-IN_EVERY_PROCESS = (_GLIBC, _CPP_RUNTIME, _PYTHON, _INSTRUMENTS)
-_FAMILIES = (*IN_EVERY_PROCESS, _OPENMP, _ROCM, _CUDA, _C_ONLY, _MAGMA, _TORCH, _TORCH_CORE)
+_TORCH_FAMILIES = (_TORCH, _TORCH_CORE)
+FROM_THE_PROGRAM = (_PYTHON, _INSTRUMENTS)  # no library links these
+_RUNTIMES = (GLIBC, CPP_RUNTIME, *FROM_THE_PROGRAM, _OPENMP)
+_FAMILIES = (*_RUNTIMES, _ROCM, _CUDA, *_C_WITH_A_PREFIX, _BLAS, _C_ONLY, _MAGMA, *_TORCH_FAMILIES)
 
 
 @functools.cache
@@ -108,5 +133,22 @@ def family_of(library: str) -> Family | None:
 
 def shares_internals(library: str, family: Family, name: Name) -> bool:
     """torch's libraries call more of each other than its headers declare."""
-    torch = (_TORCH, _TORCH_CORE)
-    return family in torch and family_of(library) in torch and bool(re.match(_GPU_ONLY, name.text))
+    return family in _TORCH_FAMILIES and is_torch(library) and bool(re.match(_GPU_ONLY, name.text))
+
+
+def only_torch_defines(library: str, name: Name) -> bool:
+    """torch takes nothing in its own namespaces from other projects' libraries."""
+    return is_torch(library) and bool(re.match(r"(at|c10d?|torch|caffe2)::", name.text))
+
+
+def is_torch(library: str) -> bool:
+    return family_of(library) in _TORCH_FAMILIES
+
+
+def is_loaded_by_torch(library: str) -> bool:
+    return family_of(library) in _TORCH_LOADS
+
+
+def is_gpu_stack(library: str) -> bool:
+    """Whether ROCm or CUDA brings the library."""
+    return family_of(library) in (_ROCM, _CUDA) or library.startswith(("librocm_", "librocm-"))

@@ -1,115 +1,148 @@
-"""Which needs of a linked file nothing will provide. docs/audit.md states the rule."""
+"""Which of a linked file's undefined symbols nothing will provide. docs/audit.md states the rule."""
 
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from pipeline.binaries import providers
+from pipeline.binaries.loader import Binary, Environment, Loader, Process
 from pipeline.binaries.model import Symbol, Symbols
 
 
-@dataclass(eq=False)
-class Binary:
-    name: str  # of the file, without folders
-    symbols: Symbols
+@dataclass
+class Resolution:
+    """Symbols go by their raw names."""
 
-    @property
-    def is_linked(self) -> bool:
-        return self.symbols.kind in ("shared", "executable")
+    unresolved: set[str] = field(default_factory=set)
+    external: dict[str, tuple[str, ...]] = field(default_factory=dict)  # with the libraries that leave it undecided
+    absent: list[str] = field(default_factory=list)  # needed by it or by its libraries, and not at hand
+    links: dict[str, Binary | None] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)  # why a needed library is not found
 
-    @property
-    def names(self) -> set[str]:
-        """What others may call it."""
-        return {self.name.lower()} if self.symbols.format == "coff" else {self.name, self.symbols.soname or self.name}
+
+def resolve(binaries: Sequence[Binary], environment: Environment | None) -> dict[Binary, Resolution]:
+    """The result for each audited file."""
+    results = _elf_results(Loader(binaries, environment, deep=False), real=bool(environment))
+    # Reading what the toolchain's libraries link is slow, and matters only for a symbol that is still missing.
+    if environment and any(result.unresolved for result in results.values()):
+        results = _elf_results(Loader(binaries, environment, deep=True), real=True)
+    dlls: dict[str, list[Binary]] = defaultdict(list)
+    for binary in binaries:
+        for name in binary.names if binary.is_linked and binary.symbols.format == "coff" else ():
+            dlls[name].append(binary)
+    for binary in binaries:
+        if binary.source == "audited" and binary not in results:
+            # The link that is still to come may bring anything to an object or an archive.
+            unlinked = Resolution(external=dict.fromkeys(_required(binary), ()))
+            results[binary] = _pe_result(binary, dlls) if binary.is_linked else unlinked
+    return results
+
+
+def _required(binary: Binary) -> dict[str, Symbol]:
+    return {raw: symbol for raw, symbol in binary.symbols.needed.items() if symbol.binding != "weak"}
+
+
+def _pe_result(binary: Binary, dlls: dict[str, list[Binary]]) -> Resolution:
+    result = Resolution(absent=[name for name in binary.symbols.libraries if name.lower() not in dlls])
+    for raw, symbol in _required(binary).items():
+        given = dlls.get((symbol.library or "").lower())
+        if not given or raw.startswith(f"{symbol.library}#"):
+            result.external[raw] = ()
+        elif not any(raw in library.symbols.defined for library in given):
+            result.unresolved.add(raw)
+    return result
+
+
+def _elf_results(loader: Loader, *, real: bool) -> dict[Binary, Resolution]:
+    """A library that several files load must work with each of them."""
+    results: dict[Binary, Resolution] = defaultdict(Resolution)
+    for process, loaded in loader.processes():
+        for binary in loaded:
+            result, links = results[binary], process.links[binary]
+            result.links = links
+            result.faults |= {name: process.faults[binary, name] for name in links if (binary, name) in process.faults}
+            result.absent = list(dict.fromkeys([*result.absent, *_absent_below(binary, process)]))
+            outside = _Outside(binary, process, real)
+            for raw, symbol in _undefined(binary, process).items():
+                undecided_by = outside.candidates(raw, symbol)
+                if undecided_by is None:
+                    result.unresolved.add(raw)
+                else:
+                    result.external[raw] = undecided_by
+    return dict(results)
+
+
+def _absent_below(binary: Binary, process: Process) -> list[str]:
+    files, absent = [binary], []
+    for file in files:
+        for name, other in process.links.get(file, {}).items():
+            if other is None:
+                absent.append(name)
+            elif other not in files:
+                files.append(other)
+    return absent
+
+
+def _undefined(binary: Binary, process: Process) -> dict[str, Symbol]:
+    wanted, links = _required(binary), process.links[binary]
+    # The loader checks first that each library has the versions that are asked of it.
+    lacking = {
+        (version, name)
+        for version, name in binary.symbols.required_versions
+        if (library := links.get(name)) and library.symbols.versions and version not in library.symbols.versions
+    }
+    for other in dict.fromkeys(process.scope):
+        for raw in wanted.keys() & other.symbols.defined.keys():
+            symbol = wanted[raw]
+            if (symbol.version, symbol.library) not in lacking and _has_version(other.symbols, raw, symbol.version):
+                del wanted[raw]
+    return wanted
+
+
+def _has_version(library: Symbols, raw: str, version: str | None) -> bool:
+    return version is None or raw not in library.versions_of or version in library.versions_of[raw]
+
+
+class _Outside:
+    """What the libraries that the audit does not have could define for one file."""
+
+    def __init__(self, binary: Binary, process: Process, real: bool) -> None:
+        self._binary = binary
+        self._absent = {name: providers.family_of(name) for name in process.absent}
+        self._versioned = {library for _, library in binary.symbols.required_versions}
+        self._assumed = list(providers.FROM_THE_PROGRAM)
+        if not real or not any(other.name.startswith(("libc.so", "libc-")) for other in process.scope):
+            self._assumed.append(providers.GLIBC)
+            # Python has no C++ runtime, but any library other than glibc may bring one.
+            if not binary.wheel or any(family is not providers.GLIBC for family in self._absent.values()):
+                self._assumed.append(providers.CPP_RUNTIME)
+
+    def candidates(self, raw: str, symbol: Symbol) -> tuple[str, ...] | None:
+        """None if nothing could define it; () if its name or version shows what will; else the libraries that might."""
+        if symbol.library:
+            # glibc moves symbols between its libraries, and keeps their versions.
+            family = providers.family_of(symbol.library)
+            moved = family in (providers.GLIBC, providers.CPP_RUNTIME) and family in self._absent.values()
+            return () if symbol.library in self._absent or moved else None
+        name = providers.Name.of(raw)
+        known = [*self._assumed, *filter(None, self._absent.values())]
+        if any(family.may_define(name) and not family.may_define_any(name) for family in known):
+            return ()
+        return tuple(library for library in self._absent if self._might_define(library, name)) or None
+
+    def _might_define(self, library: str, name: providers.Name) -> bool:
+        if family := self._absent[library]:
+            return family.may_define(name) or providers.shares_internals(self._binary.name, family, name)
+        if providers.only_torch_defines(self._binary.name, name) and not re.match("lib(torch|c10)", library):
+            return False
+        # The linker would have given the name a version, had it found it in a library that uses them.
+        return not (library in self._versioned and name.is_cpp and name.text.partition("::")[0] in self._namespaces)
 
     @functools.cached_property
-    def namespaces(self) -> set[str]:
-        """The outermost scopes of its strong C++ definitions."""
-        strong = (raw for raw, symbol in self.symbols.defined.items() if symbol.binding == "strong")
-        starts = filter(None, (re.match(r"_ZNK?(\d+)(.*)", raw) for raw in strong))
+    def _namespaces(self) -> set[str]:
+        """The outermost scopes of the file's strong C++ definitions."""
+        strong = (raw for raw, symbol in self._binary.symbols.defined.items() if symbol.binding == "strong")
+        starts = filter(None, (re.match(r"_ZNK?(\d{1,4})(.*)", raw) for raw in strong))
         return {start[2][: int(start[1])] for start in starts}
-
-
-class Needs(NamedTuple):
-    unresolved: list[str]  # raw names
-    external: list[str]
-    missing_libraries: list[str]
-
-
-class Resolver:
-    def __init__(self, binaries: Iterable[Binary]) -> None:
-        self._linked = [binary for binary in binaries if binary.is_linked]
-        self._by_name: dict[str, list[Binary]] = defaultdict(list)
-        for binary in self._linked:
-            for name in binary.names:
-                self._by_name[name].append(binary)
-
-    def needs(self, binary: Binary) -> Needs:
-        wanted = {raw: symbol for raw, symbol in binary.symbols.needed.items() if symbol.binding != "weak"}
-        if not binary.is_linked:  # the link that is still to come may bring anything
-            return Needs([], list(wanted), [])
-        return self._pe_needs(binary, wanted) if binary.symbols.format == "coff" else self._elf_needs(binary, wanted)
-
-    def _pe_needs(self, binary: Binary, wanted: dict[str, Symbol]) -> Needs:
-        needs = Needs([], [], [name for name in binary.symbols.libraries if name.lower() not in self._by_name])
-        for raw, symbol in wanted.items():
-            given = self._by_name.get((symbol.library or "").lower())
-            if not given or raw.startswith(f"{symbol.library}#"):
-                needs.external.append(raw)
-            elif not any(raw in library.symbols.defined for library in given):
-                needs.unresolved.append(raw)
-        return needs
-
-    def _elf_needs(self, binary: Binary, wanted: dict[str, Symbol]) -> Needs:
-        absent = self._absent_libraries(binary)
-        versioned = {symbol.library for symbol in binary.symbols.needed.values() if symbol.library}
-        for other in self._linked:
-            if other.symbols.format == "elf" and other.names.isdisjoint(binary.names):  # not another build of itself
-                for raw in wanted.keys() & other.symbols.defined.keys():
-                    if _has_version(other.symbols, wanted[raw].version):
-                        del wanted[raw]
-        needs = Needs([], [], absent)
-        for raw, symbol in wanted.items():
-            if symbol.library:
-                outside = _may_hold_version(symbol.library, absent)
-            else:
-                outside = self._may_come_from_outside(providers.Name.of(raw), binary, absent, versioned)
-            (needs.external if outside else needs.unresolved).append(raw)
-        return needs
-
-    def _absent_libraries(self, binary: Binary) -> list[str]:
-        """Those that it needs, itself or through given ones."""
-        names = list(dict.fromkeys(binary.symbols.libraries))
-        for name in names:
-            for library in self._by_name.get(name, ()):
-                names.extend(needed for needed in library.symbols.libraries if needed not in names)
-        return [name for name in names if name not in self._by_name]
-
-    def _may_come_from_outside(
-        self, name: providers.Name, binary: Binary, absent: list[str], versioned: set[str]
-    ) -> bool:
-        if any(family.may_define(name) for family in providers.IN_EVERY_PROCESS):
-            return True
-        for library in absent:
-            family = providers.family_of(library)
-            if family is None:
-                # The linker would have given the name a version, had it found it in a library that uses them.
-                is_own = library in versioned and name.is_cpp and name.text.partition("::")[0] in binary.namespaces
-                if not is_own:
-                    return True
-            elif family.may_define(name) or providers.shares_internals(binary.name, family, name):
-                return True
-        return False
-
-
-def _has_version(library: Symbols, version: str | None) -> bool:
-    return version is None or not library.versions or version in library.versions
-
-
-def _may_hold_version(library: str, absent: list[str]) -> bool:
-    """glibc moves symbols between its libraries, keeping their versions."""
-    family = providers.family_of(library)
-    return library in absent or (family in providers.IN_EVERY_PROCESS and family in map(providers.family_of, absent))

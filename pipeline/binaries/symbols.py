@@ -32,7 +32,7 @@ def has_symbols(head: bytes) -> bool:
 
 @contextmanager
 def opened(path: Path, label: str | None = None) -> Iterator[Data]:
-    """The file's bytes. Whatever a reader trips over in them becomes a refusal that names the file."""
+    """The file's bytes. An error in parsing them becomes a refusal that names the file."""
     if not path.is_file():
         raise BadInput("not a regular file" if path.exists() else "no such file", label or path)
     if not path.stat().st_size:
@@ -42,6 +42,8 @@ def opened(path: Path, label: str | None = None) -> Iterator[Data]:
             yield data
         except Corrupt as error:
             raise BadInput(f"cannot read this binary: {error}", label or path) from error
+        except RecursionError as error:
+            raise BadInput("cannot read this binary: its metadata is nested too deeply", label or path) from error
         except (struct.error, IndexError, ValueError, OverflowError) as error:
             raise BadInput(f"cannot read this binary: it is corrupt or cut off ({error})", label or path) from error
 

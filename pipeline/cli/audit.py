@@ -1,17 +1,20 @@
 """`rocm-pipeline audit`."""
 
 import argparse
+import re
 from collections import Counter
 from pathlib import Path
 
-from pipeline.binaries.audit import audit, findings
+from pipeline.binaries import gfx, manylinux
+from pipeline.binaries.audit import audit
+from pipeline.binaries.checks import OPTIONAL_CHECKS, findings
 from pipeline.cli.output import print_json, say
 from pipeline.config.gpus import shipped_families
 from pipeline.errors import BadInput, Exit
 from pipeline.record.audit import FileAudit, Kernel
-from pipeline.text import counted, listed
+from pipeline.text import counted, listed, suggestion
 
-_KERNELS_SHOWN = 20
+_KERNELS_SHOWN, _SYMBOLS_SHOWN = 20, 5
 _ROW = "    {:<10} {:>5} {:>5} {:>7} {:>6} {:>6} {:>8} {:>5}  {}"
 
 
@@ -28,17 +31,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--target", action="append", default=[], metavar="GFX", help="fail without code for this")
     parser.add_argument("--kernel", action="append", default=[], metavar="GLOB", help="fail if a target lacks this")
+    parser.add_argument(
+        "--expect",
+        action="append",
+        default=[],
+        metavar="CHECK",
+        help="fail on what is otherwise only listed: libraries, run-paths, platform-tag or platform-tag=TAG",
+    )
+    parser.add_argument(
+        "--preload",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="a library that is loaded first, with RTLD_GLOBAL",
+    )
     parser.add_argument("--all", action="store_true", help="list every kernel and every external symbol")
 
 
 def run(args: argparse.Namespace) -> Exit:
-    files = audit(args.files, provided_by=args.provided_by)
+    targets, expect = _targets(args.target), _checks(args.expect)
+    files = audit(
+        args.files, provided_by=args.provided_by, preloads=args.preload, platform_tag=expect.get("platform-tag")
+    )
     if not files:
         raise BadInput(f"there is no binary in {listed(map(str, args.files))}")
-    words = [word for text in args.target for word in text.replace(",", " ").replace(";", " ").split()]
-    families = {name.lower(): targets for name, targets in shipped_families().items()}
-    targets = [target for word in words for target in families.get(word.lower(), [word])]
-    found = findings(files, targets=targets, kernels=args.kernel)
+    found = findings(files, targets=targets, kernels=args.kernel, expect=expect)
     verdict = "failed" if found else "passed"
     if args.json:
         print_json({"verdict": verdict, "files": files, "findings": found})
@@ -47,15 +64,48 @@ def run(args: argparse.Namespace) -> Exit:
             _show(file, everything=args.all)
         for finding in found:
             say(f"{finding.kind}: {finding.message}")
-        say(f"{verdict}: {counted(len(files), 'file')}, {counted(len(found), 'finding')}")
+        undecided = sum(bool(file.undecided) for file in files)
+        caveat = f"; {counted(undecided, 'file')} could not be judged in full" if undecided else ""
+        say(f"{verdict}: {counted(len(files), 'file')}, {counted(len(found), 'finding')}{caveat}")
     return Exit.FAILED if found else Exit.PASSED
+
+
+def _words(texts: list[str]) -> list[str]:
+    return [word for text in texts for word in text.lower().replace(",", " ").replace(";", " ").split()]
+
+
+def _targets(texts: list[str]) -> list[str]:
+    families = {name.lower(): targets for name, targets in shipped_families().items()}
+    targets = []
+    for word in _words(texts):
+        features = word.removeprefix(gfx.plain(word))
+        if not re.fullmatch(f"({gfx.FEATURE})*", features) or not gfx.serves(word, word):
+            raise BadInput(f"--target {word}: the features are xnack and sramecc, each with either + or -")
+        targets += [target + features for target in families.get(gfx.plain(word), [gfx.plain(word)])]
+    return targets
+
+
+def _checks(texts: list[str]) -> dict[str, str]:
+    """Each check, with its value if it has one."""
+    checks = {}
+    for word in _words(texts):
+        name, equals, value = word.partition("=")
+        name = name.replace("_", "-")
+        if name not in OPTIONAL_CHECKS:
+            raise BadInput(f"--expect: unknown check '{name}'{suggestion(name, OPTIONAL_CHECKS)}")
+        if equals and (name != "platform-tag" or not manylinux.glibc_of(value)):
+            raise BadInput(f"--expect {word}: only platform-tag takes a value, such as manylinux_2_28")
+        checks[name] = value
+    return checks
 
 
 def _show(file: FileAudit, *, everything: bool) -> None:
     say(file.path)
-    counts = Counter(kernel.target for kernel in file.kernels)
-    targets = [f"{target} ({counted(counts[target], 'kernel')})" for target in file.targets]
+    counts = Counter(kernel.target + kernel.features for kernel in file.kernels)
+    targets = [f"{target} ({counted(counts[target], 'kernel')})" for target in file.target_ids]
     say(f"  targets: {', '.join(targets) or 'none'}")
+    if file.kpack_paths:
+        say(f"  split: its device code is in {', '.join(file.kpack_paths)}")
     if file.kernels:
         _show_kernels(file.kernels, len(file.kernels) if everything else _KERNELS_SHOWN)
     for symbol in file.unresolved:
@@ -65,7 +115,27 @@ def _show(file: FileAudit, *, everything: bool) -> None:
         say(f"  external: {counted(len(file.external), 'symbol')} left to files not given{libraries}")
     for symbol in file.external if everything else ():
         say(f"    {symbol}")
+    for undecided in file.undecided:
+        count = f"{counted(len(undecided.symbols), 'symbol')}; " if undecided.symbols else ""
+        say(f"  undecided: {count}{undecided.reason}")
+        for symbol in undecided.symbols[: None if everything else _SYMBOLS_SHOWN]:
+            say(f"    {symbol}")
+    _show_libraries(file)
     say()
+
+
+def _show_libraries(file: FileAudit) -> None:
+    for fault in file.load_faults:
+        say(f"  cannot load: {fault.library}")
+    if file.unprovided_libraries:
+        say(f"  neither shipped, the system's nor a dependency's: {', '.join(file.unprovided_libraries)}")
+    if file.builder_paths:
+        say(f"  run paths into the builder: {', '.join(file.builder_paths)}")
+    if file.system_versions:
+        versions = ", ".join(f"{prefix}_{number}" for prefix, number in file.system_versions.items())
+        say(f"  needs: {versions}" + (f" ({file.oldest_platform} or newer)" if file.oldest_platform else ""))
+    for text in file.platform_faults:
+        say(f"  platform tag: {text}")
 
 
 def _show_kernels(kernels: list[Kernel], most: int) -> None:

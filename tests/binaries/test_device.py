@@ -82,7 +82,9 @@ def test_concatenated_bundles_in_every_container(code, tmp_path):
     assert len(files) == 6
     for file in files:
         assert (file.targets, len(file.kernels)) == (["gfx1030", "gfx9-4-generic", "gfx90a"], 6)
-    assert findings(files, targets=["gfx942", "GFX90A:xnack+"], kernels=["hea*"]) == []
+    assert findings(files, targets=["gfx942", "GFX90A:xnack-"], kernels=["hea*"]) == []
+    [finding] = findings(files, targets=["gfx90a:xnack+"])
+    assert finding.message.startswith("no file has device code for gfx90a:xnack+, only for gfx1030:xnack-, ")
 
 
 def test_damaged_bundles(code, tmp_path):

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import zipfile
 from pathlib import Path
 
 WINDOWS = "--target=x86_64-pc-windows-msvc"
@@ -39,3 +40,10 @@ def reported_by_llvm(assembly):
     """The figures that the compiler writes as comments after each kernel, by mangled name."""
     kernels = re.findall(r"\.amdhsa_kernel (\S+).*?; Kernel info:(.*?)COMPUTE_PGM_RSRC2", assembly, re.DOTALL)
     return {name: {k: int(v) for k, v in re.findall(r"; (\w+) ?[:=] (\d+)", text)} for name, text in kernels}
+
+
+def wheel(path, members):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as out:
+        for name, content in members.items():
+            out.writestr(name, content if isinstance(content, str | bytes) else content.read_bytes())
+    return path
