@@ -22,15 +22,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     unpack.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each")
     unpack.add_argument("--as-one", action="store_true", help="merge them, so that DIR itself is the run")
     last = actions.add_parser("last-good", help="download the packed run of a workflow's last success on a branch")
-    last.add_argument("artifact", metavar="ARTIFACT", help="the name of the artifact that holds it")
-    last.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets run-ID.tar")
-    last.add_argument("--repository", metavar="OWNER/NAME", help="(default in Actions: this one)")
-    last.add_argument("--workflow", metavar="FILE", help="such as rocm.yml (default in Actions: this one)")
-    last.add_argument("--branch", help="(default in Actions: a pull request's target, or else this one)")
+    history = actions.add_parser("history", help="download the newest history of a workflow on a branch")
+    for action, file in ((last, "run-ID.tar"), (history, transfer.HISTORY)):
+        action.add_argument("artifact", metavar="ARTIFACT", help="the name of the artifact that holds it")
+        action.add_argument("--out", type=Path, required=True, metavar="DIR", help=f"gets {file}")
+        action.add_argument("--repository", metavar="OWNER/NAME", help="(default in Actions: this one)")
+        action.add_argument("--workflow", metavar="FILE", help="such as rocm.yml (default in Actions: this one)")
+        action.add_argument("--branch", help="(default in Actions: a pull request's target, or else this one)")
 
 
 def run(args: argparse.Namespace) -> Exit:
-    paths = [str(path) for path in {"pack": _pack, "unpack": _unpack, "last-good": _last_good}[args.action](args)]
+    paths = [str(path) for path in {"pack": _pack, "unpack": _unpack}.get(args.action, _fetch)(args)]
     if args.json:
         print_json({"paths": paths})
     elif paths:
@@ -50,10 +52,11 @@ def _unpack(args: argparse.Namespace) -> list[Path]:
     return [folder.path for folder in transfer.unpack(archives, args.out, progress)]
 
 
-def _last_good(args: argparse.Namespace) -> list[Path]:
+def _fetch(args: argparse.Namespace) -> list[Path]:
     from pipeline.report.actions import set_outputs
 
-    archive = transfer.fetch_last_good(
+    fetch = transfer.fetch_history if args.action == "history" else transfer.fetch_last_good
+    archive = fetch(
         _needed("--repository", args.repository or os.environ.get("GITHUB_REPOSITORY")),
         _needed("--workflow", args.workflow or transfer.calling_workflow()),
         _needed("--branch", args.branch or transfer.target_branch()),
@@ -67,5 +70,5 @@ def _last_good(args: argparse.Namespace) -> list[Path]:
 
 def _needed(option: str, value: str | None) -> str:
     if not value or not value.strip():
-        raise BadInput(f"outside GitHub Actions, last-good needs {option}")
+        raise BadInput(f"outside GitHub Actions, this command needs {option}")
     return value.strip()

@@ -1,6 +1,7 @@
 """Runs on their way between CI jobs. An artifact keeps no modes, links or hidden files, so a run travels as a tar."""
 
 import os
+import shutil
 import tarfile
 import tempfile
 import zipfile
@@ -13,6 +14,7 @@ from pipeline.files import atomic_path
 from pipeline.record.folder import ARTIFACTS, RunFolder
 from pipeline.retries import Notify
 
+HISTORY = "history.db"
 MAX_RUNS_TRIED = 20  # successful runs that are searched for the artifact
 
 
@@ -120,6 +122,30 @@ def fetch_last_good(
             raise BadInput(f"the artifact '{artifact}' of {run.url} does not hold one packed run") from error
         notify(f"The last good run is {run.url}, of commit {run.commit}")
         return packed.replace(out / f"run-{run.id}.tar")
+
+
+def fetch_history(repository: str, workflow: str, branch: str, artifact: str, out: Path, notify: Notify) -> Path | None:
+    """Leaves the branch's newest history in `out`. Only a history that never existed or has expired counts as none."""
+    from pipeline.sources import github
+    from pipeline.sources.github_api import NotFound
+
+    try:
+        if not (run := github.run_with_newest_artifact(repository, workflow, branch, artifact)):
+            raise NotFound(f"no recent run of {workflow} on {branch} has the artifact '{artifact}'")
+    except NotFound as error:
+        notify(f"There is no history yet: {error}")
+        return None
+    with tempfile.TemporaryDirectory() as scratch:
+        download = github.download_artifact(repository, run.id, artifact, Path(scratch, "artifact.zip"))
+        try:
+            with zipfile.ZipFile(download) as zipped, tarfile.open(fileobj=zipped.open("history.tar")) as tar:
+                tar.extract(HISTORY, scratch, filter="data")
+        except (zipfile.BadZipFile, tarfile.TarError, KeyError) as error:
+            raise BadInput(f"the artifact '{artifact}' of {run.url} lacks history.tar with {HISTORY} in it") from error
+        with atomic_path(out / HISTORY) as draft:
+            shutil.move(Path(scratch, HISTORY), draft)
+    notify(f"The history is that of {run.url}")
+    return out / HISTORY
 
 
 def calling_workflow() -> str | None:

@@ -21,6 +21,7 @@ from pipeline.sources.history import Logged
 from pipeline.sources.upstream_status import Identity, Landings, follow
 
 RECENT_RUNS = 200  # how many of a workflow's latest runs are looked through
+_OVERLAPPING_RUNS = 10
 _SLUG = re.compile(r"[\w-]+/[\w.-]+", re.ASCII)
 _RUN_URL = re.compile(
     r"(https?://[^/]+/[^/]+/[^/]+)/actions/runs/(\d+)(?:/attempts/(\d+))?(?:/jobs?/(\d+))?(?:[/?#].*)?"
@@ -67,11 +68,11 @@ def on_github(repository: str) -> bool:
 def resolve_ref(repository: str, ref: str) -> str:
     """The full id of a branch, tag or abbreviated commit."""
     with Api() as api:
-        return str(_commit(api, _slug(repository), ref)["sha"])
+        return str(_commit(api, repository_slug(repository), ref)["sha"])
 
 
 def file_contents(repository: str, path: str, ref: str) -> bytes:
-    slug = _slug(repository)
+    slug = repository_slug(repository)
     with Api() as api:
         what = f"{path} at {ref} of {slug}"
         return api.raw(f"/repos/{slug}/contents/{quote(path)}", what, "application/vnd.github.raw+json", ref=ref)
@@ -80,18 +81,18 @@ def file_contents(repository: str, path: str, ref: str) -> bytes:
 def contains(repository: str, commit: str, ref: str) -> bool:
     """Whether `commit` is `ref` or one of its ancestors."""
     with Api() as api:
-        return _contains(api, _slug(repository), commit, ref)
+        return _contains(api, repository_slug(repository), commit, ref)
 
 
 def compare(repository: str, base: str, head: str) -> Comparison:
     with Api() as api:
-        pages = list(api.pages(*_comparison(_slug(repository), base, head)))
+        pages = list(api.pages(*_comparison(repository_slug(repository), base, head)))
     commits = [Commit(c["sha"], c["commit"]["message"].partition("\n")[0]) for page in pages for c in page["commits"]]
     return Comparison(pages[0]["status"], tuple(commits))
 
 
 def pull_request(repository_url: str, number: int) -> PullRequest:
-    slug = _slug(repository_url)
+    slug = repository_slug(repository_url)
     what = f"pull request {number} of {slug}"
     with Api() as api:
         pull = api.json(f"/repos/{slug}/pulls/{number}", what)
@@ -136,7 +137,7 @@ def download_run_logs(url: str, destination: Path) -> Path:
     if not (match := _RUN_URL.fullmatch(url.strip())):
         raise BadInput("not the address of an Actions run; expected https://github.com/OWNER/NAME/actions/runs/ID")
     repository, run, attempt, job = match.groups()
-    slug = _slug(repository)
+    slug = repository_slug(repository)
     if destination.is_dir():
         destination /= f"job-{job}.zip" if job else f"run-{run}.zip"
     with Api() as api:
@@ -153,16 +154,20 @@ def download_run_logs(url: str, destination: Path) -> Path:
 
 
 def successful_runs(repository: str, workflow: str, branch: str) -> Iterator[WorkflowRun]:
+    return _branch_runs(repository, workflow, branch, status="success")
+
+
+def _branch_runs(repository: str, workflow: str, branch: str, **only: str) -> Iterator[WorkflowRun]:
     """Newest first. `workflow` is its file's name. A pull request from a fork's branch of that name does not count.
 
     GitHub's filtered list can be stale, so it is read only for runs that are older than the recent ones.
     """
-    slug, seen = _slug(repository), set()
+    slug, seen = repository_slug(repository), set()
     listing = f"/repos/{slug}/actions/workflows/{quote(workflow, safe='')}/runs", f"workflow {workflow} of {slug}"
-    for query in ({}, {"branch": branch, "status": "success"}):
+    for query in ({}, {"branch": branch, **only}):
         with Api() as api:
             for run in islice(api.items(*listing, "workflow_runs", **query), RECENT_RUNS):
-                good = (run["head_branch"], run["conclusion"]) == (branch, "success")
+                good = run["head_branch"] == branch and only.get("status") in (None, run["conclusion"])
                 if good and run["id"] not in seen and not run["event"].startswith("pull_request"):
                     yield WorkflowRun(run["id"], run["html_url"], run["head_sha"])
                 seen.add(run["id"])
@@ -174,9 +179,25 @@ def last_successful_run(repository: str, workflow: str, branch: str) -> Workflow
     return next(successful_runs(repository, workflow, branch), None)
 
 
+def run_with_newest_artifact(repository: str, workflow: str, branch: str, name: str) -> WorkflowRun | None:
+    """Failed runs count too. Runs overlap, so of the last few that have the artifact, the latest upload wins."""
+    slug = repository_slug(repository)
+    with Api() as api:
+        uploads = (
+            (artifact["created_at"], run)
+            for run in _branch_runs(repository, workflow, branch)
+            for artifact in api.items(
+                f"/repos/{slug}/actions/runs/{run.id}/artifacts", f"run {run.id} of {slug}", "artifacts", name=name
+            )
+            if not artifact["expired"]
+        )
+        newest = max(islice(uploads, _OVERLAPPING_RUNS), key=lambda upload: upload[0], default=None)
+    return newest[1] if newest else None
+
+
 def download_artifact(repository: str, run_id: int, name: str, destination: Path) -> Path:
     """Writes the artifact's zip to `destination`."""
-    slug = _slug(repository)
+    slug = repository_slug(repository)
     what = f"artifact '{name}' of run {run_id} of {slug}"
     with Api() as api:
         for artifact in api.items(f"/repos/{slug}/actions/runs/{run_id}/artifacts", what, "artifacts", name=name):
@@ -184,7 +205,7 @@ def download_artifact(repository: str, run_id: int, name: str, destination: Path
     raise NotFound(f"run {run_id} of {slug} has no artifact '{name}'")
 
 
-def _slug(repository: str) -> str:
+def repository_slug(repository: str) -> str:
     if _SLUG.fullmatch(repository):
         return repository
     address = Address.of(repository)

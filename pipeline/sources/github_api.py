@@ -25,6 +25,10 @@ class NotFound(BadInput):
     """GitHub answers the same for what does not exist and for what the caller may not see."""
 
 
+class Refused(MachineError):
+    """The token is missing, or lacks the permission."""
+
+
 def pause(seconds: float) -> None:
     time.sleep(seconds)
 
@@ -47,16 +51,19 @@ class Api:
         self._session.close()
 
     def json(self, path: str, what: str, **query: str | int) -> Any:
-        return self._get(self._base + path, what, lambda response: response.json(), params=query)
+        return self._request(self._base + path, what, lambda response: response.json(), params=query)
 
     def raw(self, path: str, what: str, accept: str, **query: str) -> bytes:
-        return self._get(self._base + path, what, lambda r: r.content, params=query, headers={"Accept": accept})
+        return self._request(self._base + path, what, lambda r: r.content, params=query, headers={"Accept": accept})
+
+    def send(self, method: str, path: str, what: str, body: object) -> Any:
+        return self._request(self._base + path, what, lambda response: response.json(), method, json=body)
 
     def pages(self, path: str, what: str, **query: str | int) -> Iterator[Any]:
         url: str = self._base + path
         params: Mapping[str, str | int] = {"per_page": 100, **query}
         for _ in range(MAX_PAGES):
-            page, links = self._get(url, what, lambda response: (response.json(), response.links), params=params)
+            page, links = self._request(url, what, lambda response: (response.json(), response.links), params=params)
             yield page
             if "next" not in links:
                 return
@@ -78,7 +85,7 @@ class Api:
                         raise BadInput(f"{what} is larger than the limit of {MAX_DOWNLOAD // 2**30} GiB")
 
         with atomic_path(destination) as draft:
-            self._get(self._base + path, what, save)
+            self._request(self._base + path, what, save)
         return destination
 
     def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -86,13 +93,17 @@ class Api:
             request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
-    def _get(self, url: str, what: str, read: Callable[[requests.Response], Value], **options: Any) -> Value:
+    def _request(
+        self, url: str, what: str, read: Callable[[requests.Response], Value], method: str = "GET", **options: Any
+    ) -> Value:
+        action = f"get {what} from" if method == "GET" else f"write {what} to"
+
         def failure(cause: str) -> str:
-            return f"could not get {what} from {self._host} ({cause}); check the network and proxy"
+            return f"could not {action} {self._host} ({cause}); check the network and proxy"
 
         def attempt() -> Value:
             try:
-                with self._session.get(url, timeout=TIMEOUT, stream=True, **options) as response:
+                with self._session.request(method, url, timeout=TIMEOUT, stream=True, **options) as response:
                     if response.ok:
                         return read(response)
                     if response.status_code >= 500:
@@ -102,7 +113,8 @@ class Api:
                 kind = Unreachable if isinstance(error, requests.ConnectionError) else Transient
                 raise kind(failure(type(error).__name__)) from None  # the error's text may hold a signed address
 
-        return retried(attempt, pauses=PAUSES, sleep=pause)
+        # A POST that got no answer may have been carried out, and a second one would duplicate it.
+        return retried(attempt, pauses=() if method == "POST" else PAUSES, sleep=pause)
 
     def _refusal(self, response: requests.Response, what: str) -> BadInput | MachineError:
         status = response.status_code
@@ -116,8 +128,8 @@ class Api:
             return NotFound(
                 f"{what} is not on {self._host}" + ("" if self._token else "; if private, set GITHUB_TOKEN")
             )
-        advice = "check that the token is valid and may read it" if self._token else "set GITHUB_TOKEN"
-        return MachineError(f"{self._host} refused {what} (HTTP {status}); {advice}")
+        advice = "check that the token is valid and has the permission" if self._token else "set GITHUB_TOKEN"
+        return Refused(f"{self._host} refused {what} (HTTP {status}); {advice}")
 
 
 def _rate_limit_wait(response: requests.Response) -> float | None:

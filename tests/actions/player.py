@@ -86,6 +86,7 @@ class Player:
     attested: list = field(default_factory=list)
     jobs: list = field(default_factory=list)
     needs: dict = field(default_factory=dict)
+    github: dict = field(default_factory=dict)  # more of the `github` context
 
     def play(self, file, inputs=None, secrets=None, *, only=None):
         """With `only`, those jobs run again, and the others keep their results."""
@@ -93,7 +94,7 @@ class Player:
         call = workflow[True]["workflow_call"]  # YAML reads the key `on` as true
         assert (inputs or {}).keys() <= call["inputs"].keys()
         github = {"event_name": self.event, "token": "job-token", "repository": "example/meter", "ref_name": "main"}
-        context = {"github": github, "secrets": secrets or {}}
+        context = {"github": github | self.github, "secrets": secrets or {}}
         context["inputs"] = {name: filled(spec.get("default"), context) for name, spec in call["inputs"].items()}
         context["inputs"] |= inputs or {}
         context["env"] = {name: filled(value, context) for name, value in workflow.get("env", {}).items()}
@@ -132,7 +133,11 @@ class Player:
             return {"result": "skipped"}
         if "uses" in spec:
             called = Player(self.scratch, self.repository, self.event, self.env, self.artifacts, jobs=self.jobs)
-            called.play(Path(spec["uses"]).name, {name: filled(value, context) for name, value in spec["with"].items()})
+            given = (
+                {name: filled(value, context) for name, value in spec.get(key, {}).items()}
+                for key in ("with", "secrets")
+            )
+            called.play(Path(spec["uses"]).name, *given)
             return {"result": "failure" if any(n["result"] == "failure" for n in called.needs.values()) else "success"}
         points = filled(spec["strategy"]["matrix"]["job"], context) if "strategy" in spec else [None]
         assert 1 <= len(points) <= 256, "GitHub refuses such a matrix"
@@ -154,7 +159,7 @@ class Player:
                         self._run(step, context, home, job) if "run" in step else self._use(step, context, home)
                     )
                     context["steps"][step.get("id")] = {"outcome": "success" if ok else "failure", "outputs": outputs}
-                    job.result = job.result if ok else "failure"
+                    job.result = job.result if ok or step.get("continue-on-error") else "failure"
             job.outputs = {name: filled(value, context) for name, value in spec.get("outputs", {}).items()}
         return job
 
@@ -169,6 +174,7 @@ class Player:
             "GITHUB_OUTPUT": outputs,
             "GITHUB_REF_NAME": "main",
             "GITHUB_REPOSITORY": "example/meter",
+            "GITHUB_RUN_ID": "42",
             "GITHUB_STEP_SUMMARY": summary,
             "GITHUB_WORKFLOW_REF": "example/meter/.github/workflows/rocm.yml@refs/heads/main",
             "GITHUB_WORKSPACE": home / "workspace",

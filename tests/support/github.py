@@ -4,6 +4,7 @@ import json
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
@@ -22,6 +23,8 @@ class Request:
     path: str
     query: dict
     headers: object
+    method: str = "GET"
+    body: object = None
 
 
 class Server(ThreadingHTTPServer):
@@ -38,7 +41,8 @@ class Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         parts = urlsplit(self.path)
-        request = Request(unquote(parts.path), dict(parse_qsl(parts.query)), self.headers)
+        sent = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        request = Request(unquote(parts.path), dict(parse_qsl(parts.query)), self.headers, self.command, sent)
         self.server.requests.append(request)
         routes = {path.lower(): reply for path, reply in self.server.routes.items()}
         missing = Reply({"message": "Not Found"}, 404)
@@ -51,6 +55,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)
+
+    def do_POST(self):
+        self.do_GET()
+
+    def do_PATCH(self):
+        self.do_GET()
 
     def log_message(self, *_):
         pass
@@ -125,6 +135,31 @@ class FakeGitHub:
             self.compare(repository, sha, "main", "ahead")
         self.listing(f"/repos/{repository}/issues/{number}/events", listed)
 
+    def comments(self, repository, number, *, may_write=True):
+        """Returns the live list of a pull request's comments. The token is a workflow's, which is no user's."""
+        comments, path = [], f"/repos/{repository}/issues/{number}/comments"
+        self.listing(path, comments)
+        listing, refusal = self.api.routes[path], Reply({"message": "Resource not accessible by integration"}, 403)
+
+        def write(request, comment=None):
+            if not may_write:
+                return refusal
+            if len(request.body["body"]) > 65_536:
+                return Reply({"message": "Validation Failed"}, 422)
+            if comment is None:
+                url = f"https://github.com/{repository}/pull/{number}#issuecomment-{len(comments)}"
+                user = {"login": "github-actions[bot]", "type": "Bot"}
+                comments.append(comment := {"id": len(comments), "html_url": url, "user": user})
+                self.api.routes[f"/repos/{repository}/issues/comments/{comment['id']}"] = partial(
+                    write, comment=comment
+                )
+            comment["body"] = request.body["body"]
+            return comment
+
+        self.api.routes[path] = lambda request: write(request) if request.method == "POST" else listing(request)
+        self.api.routes["/user"] = refusal
+        return comments
+
     def run(self, repository, run_id, *, workflow="build.yml", logs=None, artifacts=None, **fields):
         """Later runs are newer. `logs` is a zip's bytes; `artifacts` maps names to zips' bytes. Returns its URL."""
         url, actions = f"https://github.com/{repository}/actions/runs/{run_id}", f"/repos/{repository}/actions"
@@ -134,7 +169,8 @@ class FakeGitHub:
         self.listing(f"{actions}/workflows/{workflow}/runs", runs, "workflow_runs", _run_matches)
         if logs is not None:
             self.download(f"{actions}/runs/{run_id}/logs", logs)
-        listed = [{"id": run_id * 100 + index, "name": name} for index, name in enumerate(artifacts or {})]
+        kept = {"created_at": fields.get("updated_at", "2026-01-01T00:00:00Z"), "expired": False}
+        listed = [{"id": run_id * 100 + index, "name": name, **kept} for index, name in enumerate(artifacts or {})]
         self.listing(f"{actions}/runs/{run_id}/artifacts", listed, "artifacts", _artifact_matches)
         for artifact in listed:
             self.download(f"{actions}/artifacts/{artifact['id']}/zip", artifacts[artifact["name"]])
