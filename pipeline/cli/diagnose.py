@@ -12,7 +12,7 @@ from pipeline.cli.output import print_json, say
 from pipeline.diagnose.inputs import logs_in, open_logs
 from pipeline.diagnose.logs import diagnose_logs, in_order
 from pipeline.diagnose.rulebook import Rule, load_rules
-from pipeline.diagnose.source_tree import add_origins
+from pipeline.diagnose.source_tree import check_trees, with_sources
 from pipeline.errors import Exit
 from pipeline.record.findings import Finding
 from pipeline.text import counted
@@ -24,16 +24,22 @@ _FOLLOW_ON_SHOWN = 3
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("logs", nargs="+", metavar="LOG", help="a file, folder, .gz, .zip, - or an Actions run URL")
     parser.add_argument("--rules", action="append", default=[], type=Path, metavar="FILE", help="more rules, in YAML")
-    parser.add_argument("--source", type=Path, metavar="DIR", help="the sources, to trace errors back through hipify")
+    parser.add_argument(
+        "--source", type=Path, metavar="DIR", help="the sources, to explain missing symbols and hipified lines"
+    )
+    parser.add_argument(
+        "--build", type=Path, metavar="DIR", help="the build directory, for the values of CMake's options"
+    )
     parser.add_argument("--failed", action="store_true", help="the step is known to have failed, whatever its log says")
 
 
 def run(args: argparse.Namespace) -> Exit:
+    check_trees(args.source, args.build)
     rules = load_rules(args.rules)
     findings = in_order(
         finding for log in dict.fromkeys(args.logs) for finding in _diagnose(log, rules, failed=args.failed)
     )
-    add_origins(findings, args.source)
+    findings = with_sources(findings, args.source, args.build)
     if args.json:
         print_json({"verdict": "failed" if findings else "passed", "findings": findings})
     else:
@@ -71,6 +77,7 @@ def _lines(findings: list[Finding]) -> Iterator[str]:
 def _facts(finding: Finding) -> Iterator[tuple[str, object]]:
     times = f", {finding.repeats:,} times" if finding.repeats > 1 else ""
     yield "log", f"{finding.input}:{finding.line or 1}{times}"
+    yield "confidence", "probable" if finding.confidence == "probable" else None
     yield "source", finding.location
     yield "hipified from", finding.origin
     yield "making", finding.output

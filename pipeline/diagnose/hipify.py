@@ -56,6 +56,12 @@ def hipified_names(path: str) -> list[str]:
     return [name for name in names if name != path]
 
 
+def shared_stem(file: str) -> str:
+    """The same for a file and for each name that hipify may give it."""
+    stem = posixpath.splitext(posixpath.basename(_tidy(file)))[0]
+    return re.sub("(?:_hip)+$", "", _renamed(stem))
+
+
 def _source_of(file: str, files: Collection[str]) -> tuple[str, str] | None:
     """The source and its hipified path. The longest match wins, so that equal names in two folders stay apart."""
     stem = posixpath.splitext(posixpath.basename(file))[0].removesuffix("_hip")

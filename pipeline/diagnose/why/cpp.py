@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pipeline.diagnose.why.templates import arguments_in
 from pipeline.record.evidence import Site
 from pipeline.record.findings import Location
 
@@ -21,6 +22,9 @@ _ATTRIBUTE = re.compile(r"\b(?:__declspec|__attribute__|alignas)\s*\((?:[^()]|\(
 _QUALIFIERS = re.compile(r"(?:\w+\s*(?:<[^;{}]*?>)?\s*::\s*)+$")
 _ARGUMENTS = re.compile(r"<[^<>]*>")
 _OPENS_CALL = re.compile(r"\s*(?:<<<|(?:<[^;{}()]*>)?\s*\()")
+_WRITTEN_ARGUMENTS = re.compile(r"\s*(?!<<)(<[^;{}()]*?>)?\s*(?:<<<|\()")
+_INSTANTIATION = re.compile(r"\s*template\b(?!\s*<)")
+_GENERIC = re.compile(r"\btemplate\s*<\s*\w")
 _NEAR = 400  # characters that a declaration may have before its name
 _TEXT_LENGTH = 200
 
@@ -100,10 +104,13 @@ def _site(
     around = [] if role == "reference" else [part for scope in walk.scopes if scope for part in scope.split("::")]
     if written and written[0] in around:  # `void a::f()` inside namespace a
         around = around[: around.index(written[0])]
+    own = _WRITTEN_ARGUMENTS.match(walk.code, end)
+    arguments = arguments_in((qualifiers[0] if qualifiers else "") + ((own and own[1]) or ""))
     line = walk.code.count("\n", 0, start) + 1
     return role, Site(
         location=Location(file, line),
         name="::".join(part for part in (*around, *written, word) if part != "?"),
+        arguments="" if role != "reference" and _GENERIC.search(before) else arguments[:_TEXT_LENGTH],
         text=lines[line - 1].strip()[:_TEXT_LENGTH],
         conditions=[condition for branch in walk.branches for condition in branch.conditions()],
         is_call=role == "reference" and _OPENS_CALL.match(walk.code, end) is not None,
@@ -120,7 +127,8 @@ def _role(before: str, code: str, end: int) -> Role:
     ending = re.compile(r"[;{]|$").search(code, end)
     rest = code[end : ending.end() if ending else end]
     if _OPENS_CALL.match(rest):
-        return "definition" if rest.endswith("{") or re.search(r"=\s*default", rest) else "declaration"
+        is_defined = rest.endswith("{") or re.search(r"=\s*default", rest) or _INSTANTIATION.match(before)
+        return "definition" if is_defined else "declaration"
     if not re.match(r"\s*[\[=;{,]", rest):
         return "reference"
     is_member = re.search(r"\bstatic\b", before) and re.match(r"[^={]*;", rest)

@@ -12,6 +12,7 @@ from pipeline.text import listed
 
 _FALSE = re.compile(r"|0|OFF|NO|FALSE|N|IGNORE|(.*-)?NOTFOUND", re.IGNORECASE)
 _TRUE = re.compile(r"1|ON|YES|TRUE|Y", re.IGNORECASE)
+_KEYWORDS = {"AND", "OR", "NOT"}
 _CELLS_SHOWN, _DEFINITIONS_SHOWN = 6, 3
 
 
@@ -30,15 +31,20 @@ def under(site: Site) -> str:
 
 
 def definition_sentences(found: SymbolEvidence, cells: Cells) -> Iterator[str]:
-    """One for each definition, but for those in a file whose object holds another overload and no #if."""
+    """Skips a definition that is under no false #if, and whose object holds another overload."""
     built = {one.file for one in found.built}
     for site in found.definitions[:_DEFINITIONS_SHOWN]:
-        start = f"{'Another definition is' if built else 'It is defined'} in {place(site)}{under(site)}"
+        is_primary = found.specialisations and not site.arguments
+        subject = "The primary template is" if is_primary else "Another definition is" if built else "It is defined"
+        start = f"{subject} in {place(site)}{under(site)}"
         if _compiles(cells.here, site):
             if site.location.file not in built or _is_off(site, cells.here):
                 yield start + _compiled_without_it(site, found, cells)
-        elif not cells.here.compiled or site.location.file.endswith(HEADERS):
+        elif site.location.file.endswith(HEADERS):
             yield from () if built else [f"{start}."]
+        elif not cells.here.compiled:  # nothing says which files the build compiles
+            yield f"{start}."
+            yield from _cmake_sentences(found.listings.get(site.location.file, []), found, cells.here, with_values=True)
         else:
             yield from _not_compiled(start, site, found, cells)
 
@@ -79,16 +85,24 @@ def _not_compiled(start: str, site: Site, found: SymbolEvidence, cells: Cells) -
         )
         reasons = {}
     deciding = [listing for listing in listings if reasons.keys() & set(_variables(listing))] or listings
-    deciding = list({tuple(listing.conditions): listing for listing in deciding}.values())[:2]
     yield f"{start}, as {listed(reasons.values())}." if reasons else f"{start}."
+    yield from _cmake_sentences(deciding, found, cells.here, with_values=not reasons)
+
+
+def _cmake_sentences(
+    listings: list[Listing], found: SymbolEvidence, evidence: Evidence, *, with_values: bool
+) -> Iterator[str]:
+    """The conditions that are most particular to the file come first."""
+    distinct = {tuple(listing.conditions): listing for listing in listings}
+    deciding = sorted(distinct.values(), key=lambda listing: -len(set(_variables(listing)) - _KEYWORDS))[:2]
     for listing in deciding:
-        known = [] if reasons else [name for name in _variables(listing) if name in cells.here.options]
-        values = [f"`{name}` is {_option(cells.here, name)}" for name in known]
+        known = [name for name in _variables(listing) if with_values and name in evidence.options]
+        values = [f"`{name}` is {_option(evidence, name)}" for name in known]
         conditions = listed(f"`if({condition})`" for condition in listing.conditions)
         here = f"; here {listed(values)}" if values else ""
         yield f"CMake handles that file at {listing.location} (`{listing.command}`), under {conditions}{here}."
     for name in dict.fromkeys(name for listing in deciding for name in _variables(listing)):
-        if name in found.dependent_options and name not in cells.here.options:
+        if name in found.dependent_options and name not in evidence.options:
             yield f"`{name}` is an option only where `{found.dependent_options[name]}` holds."
 
 

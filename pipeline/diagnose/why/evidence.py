@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from pipeline.diagnose.why.reading import text_of
 from pipeline.record.evidence import Compilation, Evidence
 from pipeline.record.findings import Finding
 from pipeline.redaction import mask
@@ -13,8 +14,10 @@ from pipeline.redaction import mask
 GENERATED = "<build>/"
 _WORD = re.compile(r"""(?:\\"|"(?:\\.|[^"\\])*"|[^\s"])+""")
 _CACHE_ENTRY = re.compile(r"^([\w.+-]+):(?!INTERNAL|STATIC)[A-Z]+=(.*)$", re.MULTILINE)
+_CACHED_PATH = re.compile(r"^(CMAKE_HOME_DIRECTORY|CMAKE_CACHEFILE_DIR):INTERNAL=(.+)$", re.MULTILINE)
 _NINJA_OBJECT = re.compile(
-    r"^build (\S+\.(?:o|obj))(?: \| \S+)?: (?:CUSTOM_COMMAND|\w*compile) (\S+\.(?:hip|cu|c|cc|cpp|cxx))(?!\S)",
+    r"^build ((?:\$ |\S)+\.(?:o|obj))(?: \| (?:\$ |\S)+)?: (?:CUSTOM_COMMAND|\w*compile|\w+_COMPILER__\S+)"
+    r" ((?:\$ |\S)+\.(?:hip|cu|c|cc|cpp|cxx))(?!\S)",
     re.MULTILINE,
 )
 _SECRET_NAME = re.compile(r"TOKEN(?!IZ)|SECRET|PASSW|CREDENTIAL|(API|ACCESS|PRIVATE)_?KEY", re.IGNORECASE)
@@ -41,6 +44,16 @@ def gather_build(
     return evidence
 
 
+def gather_foreign_build(source_dir: Path, build_dir: Path) -> Evidence:
+    """Of a build that another tool ran, perhaps on another machine. CMake's cache says where its trees were."""
+    seen = dict(_CACHED_PATH.findall(text_of(build_dir / "CMakeCache.txt")))
+    source, build = str(source_dir.resolve()), str(build_dir.resolve())
+    seen_source = seen.get("CMAKE_HOME_DIRECTORY", source)
+    if _within(_tidy(seen_source), _tidy(source)):  # the project is in a subdirectory of the tree
+        seen_source = source
+    return gather_build(source_dir, build_dir, seen_source, seen.get("CMAKE_CACHEFILE_DIR", build), ())
+
+
 def add_symbols(
     evidence: Evidence,
     findings: Iterable[Finding],
@@ -53,11 +66,6 @@ def add_symbols(
 
     evidence.symbols.update(symbol_evidence(evidence, findings, source_dir, build_dir, changes))
     return evidence
-
-
-def text_of(path: Path) -> str:
-    """Empty if there is no such file: a build that failed early leaves less evidence."""
-    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
 
 
 def _options(build_dir: Path) -> dict[str, str]:
@@ -100,8 +108,9 @@ def _values(words: list[str], flags: tuple[str, ...]) -> Iterator[str]:
 def _from_ninja(build_dir: Path, seen_build: str) -> Iterator[tuple[str, str, None]]:
     """FindHIP's custom commands and torch's extension builder leave nothing in compile_commands.json."""
     for file in (build_dir / "build.ninja", *sorted(build_dir.glob("temp*/build.ninja"))):
-        for output, source in _NINJA_OBJECT.findall(text_of(file)):
-            yield _join(seen_build, source.replace("$:", ":")), _join(seen_build, output.replace("$:", ":")), None
+        for paths in _NINJA_OBJECT.findall(text_of(file)):
+            output, source = (_join(seen_build, re.sub(r"\$([: ])", r"\1", path)) for path in paths)
+            yield source, output, None
 
 
 def _unity_members(build_dir: Path, generated: str | None) -> list[str]:

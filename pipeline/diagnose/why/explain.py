@@ -60,6 +60,9 @@ def _cause(name: str, wanted: list[str], found: SymbolEvidence, cells: Cells) ->
     yield from definition_sentences(found, cells)
     if not found.built and not found.definitions:
         yield from _undefined(name, found)
+    if found.specialisations and not found.built and not any(site.arguments for site in found.definitions):
+        others = listed(f"`<{site.arguments}>` at {place(site)}" for site in found.specialisations[:_SHOWN])
+        yield f"The source specialises or instantiates it only for other arguments, such as {others}."
 
 
 def _where(built: Built, found: SymbolEvidence) -> str:
@@ -82,13 +85,13 @@ def _out_of_reach(built: Built, found: SymbolEvidence) -> Iterator[str]:
 
 
 def _differs(name: str, wanted: list[str], found: SymbolEvidence) -> str:
-    need = wanted[0]
+    symbol = wanted[0]
     have = listed(dict.fromkeys(f"`{_spelled(b.symbol)}` in {_where(b, found)}" for b in found.built[:_SHOWN]))
-    if all(bool(signature(need)) != bool(signature(built.symbol)) for built in found.built) and "::" not in name:
-        return f'The build needs `{_spelled(need)}` but defines {have}: only one side is `extern "C"`.'
+    if all(bool(signature(symbol)) != bool(signature(built.symbol)) for built in found.built) and "::" not in name:
+        return f'The build needs `{_spelled(symbol)}` but defines {have}: only one side is `extern "C"`.'
     if all(qualified_name(built.symbol) != name for built in found.built):
-        return f"The build needs `{_spelled(need)}` but has only other instances: {have}."
-    return f"The signatures differ: the build needs `{_spelled(need)}` but defines {have}."
+        return f"The build needs `{_spelled(symbol)}` but has only other instances: {have}."
+    return f"The signatures differ: the build needs `{_spelled(symbol)}` but defines {have}."
 
 
 def _spelled(symbol: str) -> str:

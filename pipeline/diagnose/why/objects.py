@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from pipeline.binaries.names import demangle, is_among, scopes
 from pipeline.binaries.symbols import Symbol, Symbols, read_symbols
-from pipeline.diagnose.why.evidence import text_of
+from pipeline.diagnose.why.reading import text_of
 from pipeline.errors import BadInput
 from pipeline.record.evidence import Built, Compilation
 

@@ -5,17 +5,19 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 import re2
 
 from pipeline.binaries.names import is_among, qualified_name, scopes
-from pipeline.diagnose.hipify import origin
+from pipeline.diagnose.hipify import hipified_names, origin, shared_stem
 from pipeline.diagnose.why.cmake import CMAKE_FILES, CMakeFiles
 from pipeline.diagnose.why.conditions import defines_of, seems_off
 from pipeline.diagnose.why.cpp import HEADERS, Role, sites
-from pipeline.diagnose.why.evidence import text_of
 from pipeline.diagnose.why.objects import BuildObjects
+from pipeline.diagnose.why.reading import text_of
+from pipeline.diagnose.why.templates import arguments_in, is_instance, is_other_instance
 from pipeline.record.evidence import Evidence, Site, SymbolEvidence
 from pipeline.record.findings import Finding, missing_symbol_id
 
@@ -26,6 +28,11 @@ MAX_FILES = 100  # parsed per symbol
 _MAX_SITES = 10
 _MAX_FILE_BYTES = 16 << 20
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
+
+
+class _Missing(NamedTuple):
+    symbols: list[str]  # the overloads of one name
+    objects: list[str]  # those that the linker said want them
 
 
 def symbol_evidence(
@@ -39,16 +46,18 @@ def symbol_evidence(
     if not missing:
         return {}
     tree = _Tree(source_dir, {_word(name) for name in missing})
-    objects = BuildObjects(build_dir, evidence.compiled, {file for files in tree.holding.values() for file in files})
+    mentioning = {name for files in tree.holding.values() for file in files for name in tree.compiled_as(file)}
+    objects = BuildObjects(build_dir, evidence.compiled, mentioning)
     return {name: _search(name, wanted, evidence, tree, objects, changes) for name, wanted in missing.items()}
 
 
-def _missing(findings: Iterable[Finding]) -> dict[str, list[str]]:
-    missing: dict[str, list[str]] = defaultdict(list)
+def _missing(findings: Iterable[Finding]) -> dict[str, _Missing]:
+    missing: dict[str, _Missing] = defaultdict(lambda: _Missing([], []))
     for finding in findings:
         for symbol in finding.symbols:
             if finding.id == missing_symbol_id(name := qualified_name(symbol)):
-                missing[name].append(symbol)
+                missing[name].symbols.append(symbol)
+                missing[name].objects.extend(finding.referenced_by)
     return missing
 
 
@@ -72,6 +81,9 @@ def _code_and_cmake(folder: Path, inside: str = "") -> Iterator[str]:
 class _Tree:
     def __init__(self, folder: Path, words: set[str]) -> None:
         self.files = set(_code_and_cmake(folder))
+        self._by_stem: dict[str, set[str]] = defaultdict(set)
+        for file in self.files:
+            self._by_stem[shared_stem(file)].add(file)
         self.read = functools.cache(lambda file: text_of(folder / file))
         self.cmake = CMakeFiles(sorted(self.files), self.read)
         self.holding: dict[str, list[str]] = {word: [] for word in words}
@@ -83,31 +95,41 @@ class _Tree:
                 for word in (word for word, needle in needles.items() if needle in data):
                     self.holding[word].append(file)
 
+    def compiled_as(self, file: str) -> list[str]:
+        """A clean checkout lacks hipify's output, so its CUDA file stands for that too."""
+        made = hipified_names(file)
+        return [file] if self.files.intersection(made) else [file, *made]
+
     def with_origins(self, found: list[Site]) -> list[Site]:
         """Hipify leaves the CUDA file beside its output; that is one site, not two."""
         found = found[: 2 * _MAX_SITES]
         for site in found:
-            site.origin = origin(site.location, lambda file: self.read(file) or None, self.files)
+            site.origin = origin(
+                site.location, lambda file: self.read(file) or None, self._by_stem[shared_stem(site.location.file)]
+            )
         originals = {site.origin.file for site in found if site.origin and site.origin.file != site.location.file}
         return [site for site in found if site.location.file not in originals][:_MAX_SITES]
 
 
 def _search(
     name: str,
-    wanted: list[str],
+    missing: _Missing,
     evidence: Evidence,
     tree: _Tree,
     objects: BuildObjects,
     changes: Sequence[tuple[str, str]],
 ) -> SymbolEvidence:
+    wanted = missing.symbols
     users = objects.needing(scopes(name), wanted)
     built = sorted(objects.defining(scopes(name), users), key=lambda one: not is_among(one.symbol, wanted))
     found = SymbolEvidence(needed_by=list(dict.fromkeys(user.file for user in users)), built=built[:_MAX_SITES])
     if " for " not in name:  # a vtable is written nowhere
-        _add_sites(found, _source_name(name), evidence, tree, objects.files)
+        _add_sites(found, name, missing.objects, evidence, tree, objects.files)
     for site in found.definitions:
         files = [place.file for place in (site.location, site.origin) if place]
-        found.listings[site.location.file] = tree.cmake.listings(files)
+        found.listings[site.location.file] = tree.cmake.listings(files) or tree.cmake.listings(
+            tree.compiled_as(files[0])
+        )
     found.dependent_options = tree.cmake.dependent_options(one for some in found.listings.values() for one in some)
     found.objects_read = sorted(objects.files & found.listings.keys())
     _add_changes(found, _word(name), changes)
@@ -115,21 +137,45 @@ def _search(
     return found
 
 
-def _add_sites(found: SymbolEvidence, name: list[str], evidence: Evidence, tree: _Tree, with_objects: set[str]) -> None:
+def _add_sites(
+    found: SymbolEvidence, symbol: str, users: list[str], evidence: Evidence, tree: _Tree, with_objects: set[str]
+) -> None:
+    name = _source_name(symbol)
     files, qualified = tree.holding[name[-1]], "::".join(name[-2:])
     found.searched_all = len(files) <= MAX_FILES
+    needing = {
+        file
+        for file in files
+        for compiled in tree.compiled_as(file)
+        if (compiled in found.needed_by if found.needed_by else any(_is_object_of(user, compiled) for user in users))
+    }
     if not found.searched_all:
-        files = sorted(files, key=lambda f: (f not in found.needed_by, qualified not in tree.read(f)))[:MAX_FILES]
+        files = sorted(files, key=lambda f: (f not in needing, qualified not in tree.read(f)))[:MAX_FILES]
     own, foreign = _sorted_sites(files, name, tree)
     references, definitions = own["reference"], sorted(own["definition"], key=lambda site: site.is_local)
     if foreign or not found.searched_all:  # a bare `size` is this one only in a file whose object needs it
-        references = [s for s in references if s.name.endswith(qualified) or s.location.file in found.needed_by]
+        references = [s for s in references if s.name.endswith(qualified) or s.location.file in needing]
     if re.match(r"operator\W", name[-1]):  # one name for many functions, which calls do not write out
         found.definitions = tree.with_origins([s for s in definitions if s.location.file.endswith(_SOURCES)])
         return
-    found.references = tree.with_origins(_live(references, found.needed_by, evidence, with_objects))
+    if arguments := arguments_in(symbol):
+        others = [site for site in definitions if site.arguments and not is_instance(site, arguments)]
+        exact = [site for site in definitions if is_instance(site, arguments)]
+        definitions = exact or [site for site in definitions if not site.arguments]
+        references = [site for site in references if not is_other_instance(site, arguments, others)]
+        own["declaration"].sort(key=lambda site: not is_instance(site, arguments))
+        found.specialisations = tree.with_origins(others)
+        if exact:  # what the other specialisations built says nothing about this one
+            found.built = [one for one in found.built if qualified_name(one.symbol) == symbol]
+    found.references = tree.with_origins(_live(references, needing, found.needed_by, evidence, tree, with_objects))
     found.definitions, found.declarations = tree.with_origins(definitions), tree.with_origins(own["declaration"])
     found.namesakes = tree.with_origins(foreign.get("definition", []))
+
+
+def _is_object_of(output: str, source: str) -> bool:
+    """Builds name the object of `fir.cpp` `fir.o`, `fir.cpp.obj` or, under FindHIP, `dsp_generated_fir.cpp.o`."""
+    name = PureWindowsPath(output.rstrip(")").rpartition("(")[2]).stem.rpartition("_generated_")[2]
+    return name in (PureWindowsPath(source).name, PureWindowsPath(source).stem)
 
 
 def _sorted_sites(files: list[str], name: list[str], tree: _Tree) -> tuple[_ByRole, _ByRole]:
@@ -152,20 +198,28 @@ def _is_extern_c(site: Site, tree: _Tree) -> bool:
     return 'extern "C"' in site.text or 'extern "C" {' in tree.read(site.location.file)
 
 
-def _live(references: list[Site], needed_by: list[str], evidence: Evidence, with_objects: set[str]) -> list[Site]:
+def _live(
+    references: list[Site],
+    needing: set[str],
+    needed_by: list[str],
+    evidence: Evidence,
+    tree: _Tree,
+    with_objects: set[str],
+) -> list[Site]:
     """Those that this cell compiled. An object that needs the symbol is proof; flags are only a sign."""
     compiled = {compilation.file for compilation in evidence.compiled}
-    proven = [site for site in references if site.location.file in needed_by]
+    unread = set() if needed_by else compiled - with_objects
+    proven = [site for site in references if site.location.file in needing]
     possible = [
         site
         for site in references
         if not site.location.file.endswith(_SOURCES)
         or not compiled
-        or (site.location.file in compiled - with_objects and not needed_by)
+        or not unread.isdisjoint(tree.compiled_as(site.location.file))
     ]
 
     def is_on(site: Site) -> bool:
-        defines = defines_of(evidence, [site.location.file])
+        defines = defines_of(evidence, tree.compiled_as(site.location.file))
         return not seems_off(site.conditions, evidence, defines_of(evidence, needed_by) if defines is None else defines)
 
     return list(filter(is_on, proven or possible)) or proven
