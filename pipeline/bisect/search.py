@@ -12,7 +12,7 @@ from pipeline.bisect.request import Bisection, BisectRequest, Means, Probe
 from pipeline.bisect.symptoms import BuildFailure, Built, Judgement, Symptom
 from pipeline.errors import BadInput
 from pipeline.plan.cells import Cell
-from pipeline.plan.expand import plan_cells, select
+from pipeline.plan.expand import plan_cells, requested, select
 from pipeline.record.folder import RunFolder, write_json
 from pipeline.run.folders import new_run_folder
 from pipeline.runtime.context import Context
@@ -40,7 +40,7 @@ def bisect(new_context: Callable[[], Context], request: BisectRequest) -> Bisect
 
 
 def _the_cell(request: BisectRequest) -> Cell:
-    cell, *others = select(plan_cells(request.matrix), [request.cell])
+    cell, *others = select(requested(plan_cells(request.matrix), [request.component]), [request.cell])
     if others:
         raise BadInput(f"--cell must name one cell, but '{request.cell}' matches {cell.id}, {others[0].id}...")
     if request.component not in cell.components:

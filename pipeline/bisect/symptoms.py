@@ -175,6 +175,7 @@ def symptoms_of(built: Built, *, excused_too: bool) -> Iterator[Symptom]:
         if finding.kind != "test":
             # A missing symbol that the linker lets through is still found by the audit.
             last = built.components[finding.component or ""].stages[-1].name
+            last = "build" if last == "first-objects" else last  # another commit may compile other objects first
             yield BuildFailure(finding, "audit" if finding.kind == "link" else last)
     for suite, shards in built.suites.items():
         for test, result in sorted(built.tests(suite).items()):

@@ -27,6 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (default: a new one in rocm-runs)")
     parser.add_argument("--baseline", metavar="RUN|unpatched|none", help="what to compare with")
     parser.add_argument("--no-test", action="store_true", help="leave the suites for `test`")
+    parser.add_argument(
+        "--until",
+        type=lambda word: word.strip().lower(),
+        choices=["configure"],
+        help="stop once the configuration is checked and two objects are compiled",
+    )
     parser.add_argument("--from", dest="origin", type=Path, metavar="RUN", help="build again from a run's inputs")
     parser.add_argument("--dry-run", action="store_true", help="print every command and run none")
 
@@ -35,16 +41,19 @@ def run(args: argparse.Namespace) -> Exit:
     origin = RunFolder.at(args.origin) if args.origin else None
     if origin and args.matrix:
         raise BadInput("--from takes the matrix from the run; do not name one too")
+    if args.until and (args.baseline or "none").strip().lower() != "none":
+        raise BadInput("--until builds nothing to compare, so it takes no --baseline")
     matrix = kept_matrix(origin) if origin else chosen_matrix(args)
     context = Context(progress, args.executor, args.jobs)
     request = BuildRequest(
         matrix=with_tries(matrix, args, None if args.dry_run else context.trees),
         cells=args.cell,
         components=args.component,
-        baseline=_baseline(args.baseline, matrix),
+        baseline=None if args.until else _baseline(args.baseline, matrix),
         origin=origin,
         out=args.out,
         test=not args.no_test,
+        until=args.until,
         arguments=_arguments(args),
     )
     if args.dry_run:

@@ -32,7 +32,8 @@ Backend = Annotated[Literal["rocm", "cuda", "cpu"], BeforeValidator(folded)]
 RecipeName = Annotated[
     Literal["cmake", "torch-headers", "pytorch", "torch-extension", "triton", "wheel"], BeforeValidator(folded)
 ]
-WHEEL_RECIPES = ("pytorch", "torch-extension", "triton", "wheel")
+_BUILD_WHEELS = ("pytorch", "torch-extension", "triton")
+WHEEL_RECIPES = (*_BUILD_WHEELS, "wheel")
 # All of an existing wheel that is unpacked. The file itself is what gets installed.
 WHEEL_METADATA = ["*.dist-info/**"]
 
@@ -50,6 +51,14 @@ def _local_version(value: str) -> str:
     return value
 
 
+def _version(value: str) -> str:
+    if not re.fullmatch(r"N(\.N)*((a|b|rc)N)?(\.postN)?(\.devN)?".replace("N", "(0|[1-9][0-9]*)"), value):
+        advice = "; what follows the '+' goes in 'local_version'" if "+" in value else ""
+        raise ValueError(f"'{value}' is not a version such as 2.11.0, 2.11.0rc1 or 2.12.0.dev20260801{advice}")
+    return value
+
+
+Version = Annotated[Word, AfterValidator(_version)]
 LocalVersion = Annotated[Word, AfterValidator(_local_version)]
 
 
@@ -157,6 +166,7 @@ class Override(Model):
     options: Settings = {}
     env: Settings = {}
     expect: Expect | None = None
+    version: Version | None = None
 
 
 class RecordedPin(Override):
@@ -168,6 +178,7 @@ class Component(Model):
     source: Source
     only: Words = Field([], description="Globs: the part of the source to keep.")
     when: Selector = {}
+    on_request: bool = Field(False, description="Built only if --component names it, or something that needs it.")
     needs: Annotated[list[Annotated[Name, names_one_of("components")]], BeforeValidator(one_or_many)] = []
     queue: LocalPath | None = Field(None, description="A file of patches, applied before those under 'patches'.")
     patches: list[Patch] = []
@@ -180,9 +191,11 @@ class Component(Model):
     expect: Expect = Expect()
     kernel_limits: list[KernelLimits] = []
     overrides: list[Override] = []
+    version: Version | None = Field(None, description="Before a wheel's '+'; by default the project's own.")
     local_version: LocalVersion | None = Field(None, description="After a wheel's '+'; by default as git1a2b.rocm7.2.")
     requirements: Words = Field([], description="Arguments for pip, wherever the wheel is built, checked or tested.")
     build_requirements: Words = Field([], description="Arguments for pip, only where it is built.")
+    setup_args: Words = Field([], description="For a torch extension: further arguments of its setup.py.")
     imports: Words = Field([], description="What the check imports; by default the wheel's top-level modules.")
 
     @property
@@ -190,6 +203,16 @@ class Component(Model):
         """The components that pin this one, in any cell."""
         sources = [self.source, *(override.source for override in self.overrides)]
         return {source.pinned_by for source in sources if source and source.pinned_by}
+
+    @model_validator(mode="after")
+    def _check_keys_of_recipe(self) -> Self:
+        if (self.version or any(each.version for each in self.overrides)) and self.recipe not in _BUILD_WHEELS:
+            raise ValueError(f"'version' is for a recipe that builds a wheel, and '{self.recipe}' builds none")
+        if self.setup_args and self.recipe != "torch-extension":
+            raise ValueError(f"'setup_args' is for the recipe 'torch-extension', not '{self.recipe}'")
+        if "" in self.setup_args:
+            raise ValueError("an argument in 'setup_args' is empty")
+        return self
 
     @model_validator(mode="after")
     def _check_wheel(self) -> Self:
@@ -243,7 +266,9 @@ class Matrix(Model):
 
 def _with_existing_wheel(components: dict[str, Component], name: str) -> dict[str, Component]:
     """A wheel in a source's place is not built. Nor is a Triton built for it: the wheel names its own."""
-    components[name] = components[name].model_copy(update={"recipe": "wheel", "only": WHEEL_METADATA, "patches": []})
+    overrides = [override.model_copy(update={"version": None}) for override in components[name].overrides]
+    unused: dict[str, Any] = {"patches": [], "version": None, "setup_args": [], "overrides": overrides}
+    components[name] = components[name].model_copy(update={"recipe": "wheel", "only": WHEEL_METADATA, **unused})
     projects = {key: wheel_project(part.source) for key, part in components.items() if part.recipe == "wheel"}
     tritons = [key for key, project in projects.items() if "triton" in (project or "")]
     torches = [key for key, project in projects.items() if project == "torch"]

@@ -24,6 +24,7 @@ class Cell:
     # In build order. Overrides and the cell's options are folded in, and only the cell's own patches remain.
     components: Mapping[str, Component] = field(default_factory=dict)
     suites: Mapping[str, Suite] = field(default_factory=dict)
+    without_kernels: frozenset[str] = frozenset()  # components that have GPU code in other cells, but not in this one
 
     @property
     def system(self) -> str:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from graphlib import TopologicalSorter
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from pipeline.config.gpus import resolve_gpu
 from pipeline.config.matrix import CellRule, Component, Matrix
 from pipeline.config.pins import DependentSource
+from pipeline.config.suites import Suite
 from pipeline.config.values import matches_any
 from pipeline.errors import BadInput
 from pipeline.executors.base import expand
@@ -48,8 +49,25 @@ def select(cells: Sequence[Cell], globs: Sequence[str] = (), components: Sequenc
     for name in components:
         if name not in known:
             raise BadInput(f"the selected cells have no component '{name}'{suggestion(name, known)}")
+    chosen = requested(chosen, components)
     narrowed = [_narrow(cell, components) for cell in chosen] if components else chosen
+    if chosen and not any(cell.components for cell in narrowed):
+        raise BadInput(f"the selected cells have only 'on_request' components; give --component {next(iter(known))}")
     return [cell for cell in narrowed if cell.components]
+
+
+def requested(cells: Sequence[Cell], names: Collection[str]) -> list[Cell]:
+    """The cells without their `on_request` components, except the named ones, which then count as ordinary."""
+
+    def trimmed(cell: Cell) -> Cell:
+        kept = needed_by(cell, (name for name, part in cell.components.items() if name in names or not part.on_request))
+        return replace(
+            cell,
+            components={name: cell.components[name].model_copy(update={"on_request": False}) for name in kept},
+            suites={name: suite for name, suite in cell.suites.items() if suite.component in kept},
+        )
+
+    return [trimmed(cell) if any(part.on_request for part in cell.components.values()) else cell for cell in cells]
 
 
 def needed_by(cell: Cell, names: Iterable[str]) -> list[str]:
@@ -148,7 +166,26 @@ def _cell(matrix: Matrix, point: dict[str, str], cell_id: str) -> Cell:
     )
     components = _components(matrix, cell, rule)
     suites = {name: s for name, s in matrix.suites.items() if s.component in components and cell.matches(s.when)}
-    return replace(cell, components=_filled(components, variables), suites=_filled(suites, variables))
+    without_kernels = frozenset(
+        name for name, part in components.items() if matrix.components[name].expect.targets and not part.expect.targets
+    )
+    suites = {
+        name: _for_component(s, components[s.component], s.component in without_kernels) for name, s in suites.items()
+    }
+    return replace(
+        cell,
+        components=_filled(components, variables),
+        suites=_filled(suites, variables),
+        without_kernels=without_kernels,
+    )
+
+
+def _for_component(suite: Suite, component: Component, lacks_kernels: bool) -> Suite:
+    if lacks_kernels and (suite.gate.gpus or suite.gate.targets or suite.gate.gpu_memory):
+        suite = suite.model_copy(update={"required": False})
+    if component.version and not suite.version:
+        suite = suite.model_copy(update={"version": component.version})
+    return suite
 
 
 def _only_toolchain(matrix: Matrix, cell_id: str) -> str:

@@ -24,6 +24,7 @@ class Recipe:
     incremental = True  # if not, what a build left in `src` is gone before the next
     makes_device_code = True  # if not, the audit asks for no target, and cells with equal steps share one build
     source_is_artifact = False  # the source's own file is put in `out` before the steps
+    needed_to_configure = True  # if not, `--until configure` configures its dependents without building it
     translator: tuple[str, ...] = ()  # globs: all that the hipify of a component that needs this one sees of it
     build_folder = ("build", "")  # the folder, and the path in it, of CMakeCache.txt and Ninja's files
 

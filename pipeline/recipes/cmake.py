@@ -3,6 +3,7 @@
 from pipeline.executors.base import Step
 from pipeline.recipes.base import Recipe
 from pipeline.recipes.compiler_cache import launchers
+from pipeline.recipes.final_options import RECORDER, recorder_environment
 from pipeline.recipes.job import Job
 
 
@@ -19,6 +20,7 @@ class CMake(Recipe):
             "CMAKE_BUILD_TYPE": "Release",
             "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
             "CMAKE_INSTALL_PREFIX": "${out}",
+            **RECORDER,
             **launchers(job.cell),
             **_architectures(job),
             **_prefixes(job),
@@ -26,7 +28,7 @@ class CMake(Recipe):
         }
         defines = (f"-D{name}={value}" for name, value in options.items())
         argv = ("cmake", "-S", "${src}", "-B", "${build}", "-G", "Ninja", "--no-warn-unused-cli", *defines)
-        return [job.step("configure", *argv)]
+        return [job.step("configure", *argv, env=recorder_environment(job))]
 
     def build(self, job: Job) -> list[Step]:
         return [

@@ -30,6 +30,7 @@ class Job:
     name: str
     root: Path  # the workspace
     needs: Mapping[str, Path] = field(default_factory=dict)  # the product of each component that it needs
+    unbuilt: frozenset[str] = frozenset()  # dependencies that `--until configure` goes on without
     artifacts: Path | None = None  # its own, when it is under test
     writable_source: bool = False
     commit: str | None = None

@@ -50,10 +50,12 @@ class PythonProject(Recipe):
 
     def package(self, job: Job, name: str, *include: str, launch: Sequence[str] = ()) -> list[Step]:
         build = ("python", "-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--outdir=${out}")
+        options = (f"-C--build-option={word}" for word in job.component.setup_args)
         finish = ("python", "${scripts}/finish_wheel.py", "${out}", f"--local-version={sdk.local_version(job)}")
+        version = [f"--version={job.component.version}"] if job.component.version else []
         return [
-            self.command(job, name, *build, launch=launch),
-            self.command(job, name, *finish, *(f"--include={glob}" for glob in include)),
+            self.command(job, name, *build, *options, launch=launch),
+            self.command(job, name, *finish, *version, *(f"--include={glob}" for glob in include)),
         ]
 
     def check(self, job: Job, *words: str) -> list[Step]:
@@ -94,7 +96,7 @@ def _scripts_of(job: Job, venv: str) -> str:
 
 
 def _wheels(job: Job, *own: str) -> list[str]:
-    needs = needed_by(job.cell, job.component.needs)
+    needs = (name for name in needed_by(job.cell, job.component.needs) if name not in job.unbuilt)
     folders = [f"${{needs.{name}}}" for name in needs if job.cell.components[name].recipe in WHEEL_RECIPES]
     return [f"--wheels={folder}" for folder in (*folders, *own)]
 
@@ -111,4 +113,4 @@ def _venv(job: Job, name: str, folder: str, contents: Sequence[str], requirement
 
 
 def full_version(job: Job) -> str:
-    return "+".join(filter(None, ("<version>", sdk.local_version(job))))
+    return "+".join(filter(None, (job.component.version or "<version>", sdk.local_version(job))))

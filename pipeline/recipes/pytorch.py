@@ -4,6 +4,7 @@ from pipeline.executors.base import Step
 from pipeline.plan.cells import Cell
 from pipeline.recipes import sdk
 from pipeline.recipes.compiler_cache import launchers
+from pipeline.recipes.final_options import RECORDER, recorder_environment
 from pipeline.recipes.job import Job
 from pipeline.recipes.python_project import PythonProject, full_version
 
@@ -24,19 +25,21 @@ class PyTorch(PythonProject):
 
     def configure(self, job: Job) -> list[Step]:
         rocm = sdk.rocm_packages(job.cell)
-        needs = [f"--rocm-packages={rocm.version}"] if rocm else []
-        needs += ["--windows"] if sdk.on_windows(job.cell) else []
+        flags = [f"--rocm-packages={rocm.version}"] if rocm else []
+        flags += ["--windows"] if sdk.on_windows(job.cell) else []
+        defines = [f"{name}={job.component.options.get(name, value)}" for name, value in RECORDER.items()]
         return [
             self.build_environment(job),
-            *([self.command(job, "configure", *_TREE, "prepare", *needs)] if needs else []),
+            *([self.command(job, "configure", *_TREE, "prepare", *flags)] if flags else []),
             self.command(job, "configure", "python", "setup.py", "build", "--cmake-only", launch=_SETUPTOOLS),
-            self.command(job, "configure", "cmake", "-S", ".", "-B", "build", "-G", "Ninja", launch=_SCIKIT_BUILD),
+            self.command(job, "configure", "python", "${scripts}/scikit_configure.py", *defines, launch=_SCIKIT_BUILD),
         ]
 
     def build(self, job: Job) -> list[Step]:
-        compile_all = ("cmake", "--build", "build", "--target", "install", "--parallel", "${jobs}")
+        compile_all = ("cmake", "--build", "build", "--parallel", "${jobs}")
         return [
-            self.command(job, "build", *compile_all, launch=_SETUPTOOLS),
+            self.command(job, "build", *compile_all, "--target", "install", launch=_SETUPTOOLS),
+            self.command(job, "build", *compile_all, launch=_SCIKIT_BUILD),  # it installs as it packages
             self.command(job, "package", *_TREE, "prune"),
             # scikit-build-core leaves out what git ignores.
             *self.package(job, "package", "torch/_rocm_init.py", "torch/lib/*.dll"),
@@ -56,6 +59,8 @@ class PyTorch(PythonProject):
             "USE_GLOO": "ON",
             "BUILD_TEST": "0",
             **launchers(cell),
+            **RECORDER,
+            **recorder_environment(job),
         }
         if sdk.on_windows(cell):
             # No compiler cache can keep an object whose debug information is in a shared file.
@@ -74,7 +79,7 @@ def _switch(on: bool) -> str:
 def _install_requirements(job: Job) -> list[str]:
     rocm = sdk.rocm_packages(job.cell)
     requirements = [f"rocm[libraries]=={rocm.version}"] if rocm else []
-    return requirements + (["triton==<wheel:triton>"] if _has_triton(job) else [])
+    return requirements + (["triton==<wheel:triton>"] if _has_triton(job) and not job.unbuilt else [])
 
 
 def _has_triton(job: Job) -> bool:

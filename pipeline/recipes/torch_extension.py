@@ -10,10 +10,11 @@ class TorchExtension(PythonProject):
     incremental = False  # torch's Ninja files do not list the headers of a HIP source
 
     def configure(self, job: Job) -> list[Step]:
+        graph = ("python", "${scripts}/extension_graph.py", *job.component.setup_args)
         return [
             self.build_environment(job),
             self.check_in(job, "configure", VENV),  # against the wrong torch, it would quietly leave its kernels out
-            self.command(job, "configure", "python", "${scripts}/extension_graph.py", launch=_launch(job)),
+            self.command(job, "configure", *graph, launch=_launch(job)),
         ]
 
     def build(self, job: Job) -> list[Step]:

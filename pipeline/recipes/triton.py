@@ -11,6 +11,7 @@ from pipeline.recipes.python_project import PythonProject
 class Triton(PythonProject):
     incremental = False  # its setup.py keeps what earlier commits staged
     makes_device_code = False
+    needed_to_configure = False
     requirement_files = ("python/requirements.txt",)
 
     def uses_torch(self, job: Job) -> bool:

@@ -11,6 +11,7 @@ class Reason(NamedTuple):
 NONE = Reason("", "")
 INTERRUPTED = Reason("the run was interrupted", "interrupted")
 NO_TEST = Reason("--no-test", "no-test")
+UNTIL_CONFIGURE = Reason("--until configure", "until")
 OTHER_SHARD = Reason("--shard named another", "other-shard")
 NOT_REPORTED = Reason("no run reported it: its job died or never started", "not-reported")
 PATCHED_CELL_STOPPED = Reason("the patched cell did not get as far as its build", "earlier-failure")

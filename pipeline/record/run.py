@@ -43,6 +43,7 @@ class ComponentRecord(Struct, kw_only=True):
     stages: list[StageRecord] = []
     artifacts: list[Artifact] = []
     findings: list[Finding] = []  # as first read, with `input` relative to the cell's folder
+    notes: list[str] = []
     compiler_cache: dict[str, int] = {}  # hits and misses
     test_sources: dict[str, str] = {}  # by suite, the id of the tree in the run's `sources` that it runs from
 
@@ -101,3 +102,7 @@ class Run(Struct, kw_only=True):
     comparison: Comparison | None = None
     gate: list[str] | None = None  # after `report --gate`: what the release policy still misses
     notes: list[str] = []
+
+
+def component_names(*runs: Run) -> set[str]:
+    return {component.name for run in runs for cell in run.cells for component in cell.components}

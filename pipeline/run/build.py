@@ -13,9 +13,9 @@ from pipeline.config.matrix import Matrix
 from pipeline.errors import MachineError, Problem
 from pipeline.patches.patching import verify_checksums
 from pipeline.plan.cells import Cell
-from pipeline.plan.expand import plan_cells, select
+from pipeline.plan.expand import plan_cells, requested, select
 from pipeline.record.folder import RunFolder
-from pipeline.record.reasons import INTERRUPTED, NO_TEST
+from pipeline.record.reasons import INTERRUPTED, NO_TEST, UNTIL_CONFIGURE
 from pipeline.record.run import UNPATCHED, Run
 from pipeline.report.progress import Progress
 from pipeline.run.conclude import Finished, conclude
@@ -41,6 +41,7 @@ class BuildRequest:
     origin: RunFolder | None = None  # the run whose inputs these are
     out: Path | None = None
     test: bool = True
+    until: Literal["configure"] | None = None
     arguments: list[str] = field(default_factory=list)
 
     def selected(self, matrix: Matrix | None = None) -> list[Cell]:
@@ -65,6 +66,8 @@ def _build(context: Context, request: BuildRequest, progress: Progress) -> Finis
         CellWork(context, matrix, cell, folder, partial(progress.stage, cell.id), testing=testing, earlier=earlier)
         for cell in cells
     ]
+    for work in works:
+        work.until = request.until
     run = _start_record(context, request, matrix, folder, works)
     before = _baseline_works(context, request, folder, progress)
     baseline_run = _start_record(context, request, before[0].matrix, folder.baseline, before) if before else None
@@ -84,6 +87,7 @@ def _build(context: Context, request: BuildRequest, progress: Progress) -> Finis
 
     if baseline_run:
         folder.baseline.write(compute_verdict(baseline_run))
+    run.notes += dict.fromkeys(note for cell in run.cells for part in cell.components for note in part.notes)
     run.notes += _toolchain_drift(request.origin, run)
     # A baseline that runs out of memory is no error: the patch may fix that.
     exhausted = {work.cell.id: work.fault.reason for work in before if isinstance(work.fault, ResourceExhausted)}
@@ -125,7 +129,9 @@ def _start_record(
         inputs="",
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         arguments=request.arguments,
-        unselected=[cell.id for cell in plan_cells(matrix) if selected.get(cell.id) != cell],
+        unselected=[
+            cell.id for cell in requested(plan_cells(matrix), request.components) if selected.get(cell.id) != cell
+        ],
         cells=[work.record for work in works],
     )
     folder.write(compute_verdict(run))
@@ -170,7 +176,9 @@ def _build_and_test(
             if each.stopped or work.stopped:
                 continue
             build_cell(each)
-            if request.test:
+            if request.until:
+                each.stop(UNTIL_CONFIGURE)
+            elif request.test:
                 test_cell(each)
             else:
                 each.stop(NO_TEST)

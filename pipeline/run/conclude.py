@@ -6,9 +6,9 @@ from datetime import date
 
 from pipeline.config.matrix import Matrix
 from pipeline.errors import Exit, MachineError, worst
-from pipeline.plan.expand import plan_cells
+from pipeline.plan.expand import plan_cells, requested
 from pipeline.record.folder import RunFolder
-from pipeline.record.run import Run
+from pipeline.record.run import Run, component_names
 from pipeline.report.files import write_reports
 from pipeline.run.baseline import compare_with_baseline
 from pipeline.run.findings import explained_findings
@@ -38,7 +38,7 @@ def conclude(
     gate: bool = False,
     promises: bool = True,
 ) -> Finished:
-    planned, present = plan_cells(matrix), {cell.id for cell in run.cells}
+    planned, present = requested(plan_cells(matrix), component_names(run)), {cell.id for cell in run.cells}
     cells = [cell for cell in planned if cell.id in present]
     baseline = (folder.baseline, folder.baseline.read()) if folder.baseline.record.exists() else None
     run.comparison, run.promises, run.gate = None, [], None

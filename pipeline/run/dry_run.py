@@ -15,7 +15,7 @@ from pipeline.run.build import BuildRequest
 from pipeline.runtime.context import Context
 from pipeline.stages.base import Task
 from pipeline.stages.cell_work import CellWork, Product
-from pipeline.stages.order import STAGES
+from pipeline.stages.order import STAGES, configure_stages, stages_of
 
 
 class Action(Struct, kw_only=True):
@@ -62,8 +62,11 @@ def _actions(context: Context, request: BuildRequest, cell: Cell, side_by_side: 
     work = CellWork(context, request.matrix, cell, RunFolder(Path("<run>")), side_by_side=side_by_side)
     work.products = {name: Product("", partial(Path, f"<{name}>")) for name in cell.components}
     on_host = context.toolchains.kind(cell) == "host"
+    stages = [stage for stage in STAGES if request.test or stage.phase != "test"]
+    if request.until:
+        stages = stages_of("prepare") + configure_stages()
     for name in cell.components:
-        for stage in (stage for stage in STAGES if request.test or stage.phase != "test"):
+        for stage in stages:
             for item in stage.plan(Task(work, name)):
                 if isinstance(item, str):
                     yield Action(component=name, stage=stage.name.removesuffix("-hipified"), note=item)

@@ -10,10 +10,10 @@ import msgspec
 
 from pipeline.config.matrix import Matrix
 from pipeline.errors import BadInput
-from pipeline.plan.expand import plan_cells
+from pipeline.plan.expand import plan_cells, requested
 from pipeline.record.folder import ARTIFACTS, Opened, RunFolder
 from pipeline.record.reasons import DEFERRED, NOT_REPORTED
-from pipeline.record.run import UNPATCHED, CellRecord, ComponentRecord, Run
+from pipeline.record.run import UNPATCHED, CellRecord, ComponentRecord, Run, component_names
 from pipeline.record.suites import SuiteRecord
 from pipeline.run.verdicts import compute_verdict
 from pipeline.stages.planned import planned_cell
@@ -67,7 +67,8 @@ def _baseline_of(folder: RunFolder, run: Run) -> tuple[str | None, ...]:
 
 def merge(runs: Sequence[Opened], matrix: Matrix, into: RunFolder, *, whole: bool = True) -> Run:
     """Every cell of the matrix is in the result, as not run if no run holds it; without `whole`, those are left out."""
-    held, cells = {cell.id for _, run in runs for cell in run.cells}, plan_cells(matrix)
+    held = {cell.id for _, run in runs for cell in run.cells}
+    cells = requested(plan_cells(matrix), component_names(*(run for _, run in runs)))
     planned = [planned_cell(matrix, cell, *NOT_REPORTED) for cell in cells if whole or cell.id in held]
     merged = _merge(runs, planned, into)
     if whole:

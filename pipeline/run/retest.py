@@ -9,9 +9,9 @@ from functools import partial
 from pipeline.config.load import load_matrix
 from pipeline.errors import BadInput, MachineError
 from pipeline.plan.cells import Cell
-from pipeline.plan.expand import plan_cells, select
+from pipeline.plan.expand import plan_cells, requested, select
 from pipeline.record.folder import RunFolder
-from pipeline.record.run import UNPATCHED, CellRecord, Run
+from pipeline.record.run import UNPATCHED, CellRecord, Run, component_names
 from pipeline.record.suites import SuiteRecord
 from pipeline.run.conclude import Finished, conclude
 from pipeline.run.folders import sole_writer
@@ -37,7 +37,8 @@ def _run_tests(
 ) -> Finished:
     began, matrix, run = time.monotonic(), load_matrix(folder.matrix, check_paths=False), folder.read()
     records = {cell.id: cell for cell in run.cells}
-    cells = select([cell for cell in plan_cells(matrix) if cell.id in records], globs, components)
+    planned = requested([cell for cell in plan_cells(matrix) if cell.id in records], component_names(run))
+    cells = select(planned, globs, components)
     known = dict.fromkeys(name for cell in cells for name in cell.suites)
     for name in selection.suites:
         if name not in known:

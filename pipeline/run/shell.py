@@ -7,9 +7,9 @@ from dataclasses import replace
 from pipeline.config.load import load_matrix
 from pipeline.errors import BadInput, MachineError
 from pipeline.executors.base import Step
-from pipeline.plan.expand import plan_cells, select
+from pipeline.plan.expand import plan_cells, requested, select
 from pipeline.record.folder import ARTIFACTS, RunFolder
-from pipeline.record.run import CellRecord, ComponentRecord, Run
+from pipeline.record.run import CellRecord, ComponentRecord, Run, component_names
 from pipeline.runtime.context import Context
 from pipeline.stages.base import Task
 from pipeline.stages.cell_work import CellWork, product_of
@@ -31,7 +31,7 @@ def enter(
     component = _component(record, name)
     if not record.toolchain or not component.tree:
         raise BadInput(f"{component.name} never reached its toolchain in {record.id}, so there is nothing to enter")
-    [cell] = select(plan_cells(matrix), [record.id])
+    [cell] = select(requested(plan_cells(matrix), component_names(run)), [record.id])
     context = open_context(record.toolchain.executor)
     if not context.trees.has(component.tree):
         raise MachineError(f"this machine's cache lacks that source; run 'rocm-pipeline build --from {folder.path}'")

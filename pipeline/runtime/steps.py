@@ -13,6 +13,8 @@ from pipeline.redaction import without_credentials
 
 _OWN_RULES = SCRIPTS / "rules.yaml"
 
+_DOWNLOAD_RULES = {"network", "connection", "dependency-not-cloned"}
+_NEVER_ONLINE = {"hipify", "check"}  # whatever the component says
 _NO_ROOM = 4 * 2**20  # bytes; not none, since tools remove what they could not finish
 
 
@@ -77,7 +79,12 @@ def _why(step: Step, outcome: Outcome, output: CellOutput, log: str) -> list[Fin
     elif full := full_disk(step.folders.values()):  # CMake, for one, would blame the compiler
         rule, message = "disk-full", f"'{step.name}' failed. {full}"
     elif (output.folder / log).stat().st_size:
-        return diagnose_log(output.folder / log, name=log, failed=True, rule_files=[*output.rule_files, _OWN_RULES])
+        found = diagnose_log(output.folder / log, name=log, failed=True, rule_files=[*output.rule_files, _OWN_RULES])
+        if not step.network and step.name not in _NEVER_ONLINE:
+            for finding in (finding for finding in found if finding.rule in _DOWNLOAD_RULES):
+                advice = f"'{step.name}' has no network, so its download failed; give the component 'network: true'"
+                finding.message = f"{advice} ({finding.message})"
+        return found
     else:
         message = f"'{step.name}' ended with status {outcome.exit_code} and printed nothing"
         return [Finding(id=finding_id("unclassified", message), kind="unclassified", message=message, input=log)]

@@ -52,6 +52,8 @@ def tried(
         if all(patch.name != other.name for other in component.patches):
             requested = TriedPatch.model_construct(**dict(patch))
             matrix = matrix.with_component(name, patches=[*component.patches, requested])
+    for name in {*given, *(option.partition("=")[0].strip() for _, option in changes)}:
+        matrix = matrix.with_component(name, on_request=False)  # to try a change on a component is to ask for it
     return matrix
 
 

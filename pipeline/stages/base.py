@@ -34,6 +34,7 @@ class StageResult(StepResults):
     tree: str | None = None
     patches: list[PatchRecord] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     compiler_cache: dict[str, int] = field(default_factory=dict)
     test_sources: dict[str, str] = field(default_factory=dict)
     diffs: list[tuple[str, str]] = field(default_factory=list)  # of each applied patch, by name
@@ -57,6 +58,7 @@ class Task:
     work: CellWork
     name: str  # of the component
     shard: SuiteRecord | None = None
+    only_configures: bool = False  # under `--until configure`
     key: str = ""  # of its cache entry
     done: StageResult = field(default_factory=StageResult)  # by the earlier stages of the same cache entry
     held: ExitStack = field(default_factory=ExitStack)  # the driver closes it after the last of those stages
@@ -98,7 +100,7 @@ class Task:
 
     @property
     def dependencies(self) -> list[str]:
-        return needed_by(self.work.cell, self.component.needs)
+        return [name for name in needed_by(self.work.cell, self.component.needs) if name not in self.work.unbuilt]
 
     @cached_property
     def bare_job(self) -> Job:
@@ -108,6 +110,7 @@ class Task:
             cell=work.cell,
             name=self.name,
             root=workspace(self.context.store.root, *work.purpose, work.matrix.name, work.cell.id, self.name),
+            unbuilt=frozenset(work.unbuilt),
             writable_source=self.recipe.builds_in_source,
             commit=(self.record.source or self.component.source).commit,
             jobs=self.context.resources.jobs(self.component, work.side_by_side),

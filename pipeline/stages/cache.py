@@ -24,6 +24,13 @@ def cache_key(task: Task, stages: Sequence[Stage]) -> str | None:
     return digest(task.name, task.executor.identity, inputs, code_digest(with_suites=task.shard is not None))
 
 
+def is_cached(task: Task, stages: Sequence[Stage]) -> bool:
+    if not (key := cache_key(task, stages)):
+        return False
+    with task.context.store.slot(key) as slot:
+        return bool(slot.finished())
+
+
 def cached(task: Task, stages: Sequence[Stage], run: Callable[[], StageResult]) -> Outcome:
     if not (key := cache_key(task, stages)):
         return run(), None

@@ -65,11 +65,13 @@ class CellWork:
     earlier: RunFolder | None = None  # a run whose inventories say which files were edited since
     built: CellRecord | None = None  # the record to go on with, when the cell was built by an earlier command
     purpose: tuple[str, ...] = ()  # a command that names one gets workspaces of its own
+    until: str | None = None  # `--until`
     side_by_side: int = 1  # how many cells share the machine
     fault: MachineError | None = None
     stopped: bool = False
     finished: bool = False
     products: dict[str, Product] = field(default_factory=dict)
+    unbuilt: set[str] = field(default_factory=set)  # dependencies that `--until` goes on without
     diffs: dict[str, list[tuple[str, str]]] = field(default_factory=lambda: defaultdict(list))
     untranslated: dict[str, str] = field(default_factory=dict)  # each component's tree before hipify
 

@@ -8,14 +8,15 @@ from pathlib import Path
 
 from pipeline.errors import MachineError
 from pipeline.record.folder import ARTIFACTS
-from pipeline.record.reasons import INTERRUPTED, NONE, PATCHED_CELL_STOPPED, Reason
+from pipeline.record.reasons import INTERRUPTED, NONE, PATCHED_CELL_STOPPED, UNTIL_CONFIGURE, Reason
+from pipeline.record.run import ComponentRecord
 from pipeline.record.suites import SuiteRecord
 from pipeline.runtime.context import Context
 from pipeline.runtime.exhaustion import stop_if_exhausted
 from pipeline.stages.base import Stage, StageResult, Task
-from pipeline.stages.cache import cached
+from pipeline.stages.cache import cached, is_cached
 from pipeline.stages.cell_work import CellWork, product_of
-from pipeline.stages.order import stages_of
+from pipeline.stages.order import configure_stages, stages_of
 from pipeline.suites.verdicts import judge_shards
 
 
@@ -68,7 +69,10 @@ def build_cell(work: CellWork) -> None:
         if work.stopped:
             return
         if missing := [dependency for dependency in task.dependencies if dependency not in work.products]:
-            record.reason, record.reason_code = Reason(f"needs {missing[0]}, which did not build", "dependency-failed")
+            record.reason, record.reason_code = _lacking(work.components[missing[0]])
+            continue
+        if work.until and not _is_ready_dependency(task):
+            _configure_only(task)
             continue
         entry = run_task(task, stages_of("build"))
         if not work.stopped:
@@ -76,6 +80,32 @@ def build_cell(work: CellWork) -> None:
             if record.status != "failed":
                 record.status = "passed"
                 work.products[name] = product_of(work.context, record, (entry or task.folder) / ARTIFACTS)
+
+
+def _lacking(dependency: ComponentRecord) -> Reason:
+    if dependency.reason_code == UNTIL_CONFIGURE.code:
+        return Reason(f"needs {dependency.name}, which --until configure does not build", UNTIL_CONFIGURE.code)
+    return Reason(f"needs {dependency.name}, which did not build", "dependency-failed")
+
+
+def _is_ready_dependency(task: Task) -> bool:
+    """Whether another component needs it, and it can be had with no compiler: as a file, or from the cache."""
+    if not any(task.name in other.needs for other in task.work.cell.components.values()):
+        return False
+    if not task.recipe.compiles or task.recipe.source_is_artifact:
+        return True
+    return is_cached(task, [stage for stage in stages_of("build") if stage.applies(task)])
+
+
+def _configure_only(task: Task) -> None:
+    work, record = task.work, task.record
+    task.only_configures = True
+    if task.recipe.needed_to_configure:
+        run_task(task, configure_stages())
+    else:
+        work.unbuilt.add(task.name)
+    if not work.stopped:
+        record.reason, record.reason_code = NONE if record.status == "failed" else UNTIL_CONFIGURE
 
 
 def test_cell(work: CellWork) -> None:

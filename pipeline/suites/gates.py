@@ -22,6 +22,8 @@ def unmet_gate(
     gate = suite.gate
     if gate.system and cell.system not in gate.system:
         return f"needs {_either(gate.system)}"
+    if gpus_needed(gate) and suite.component in cell.without_kernels:
+        return f"needs GPU kernels, which {suite.component} lacks in this cell"
     if system != cell.system:
         return f"needs {cell.system}"
     options = cell.components[suite.component].options

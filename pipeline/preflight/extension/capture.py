@@ -70,6 +70,7 @@ def _step(toolchain: ExtensionToolchain, job: Job, has_gpu: bool) -> Step:
     env |= {"PYTHONUTF8": "1", "PYTHONDONTWRITEBYTECODE": "1", **job.component.options}
     words = [f"${{needs.{TORCH}}}", f"${{build}}/{_REPORT}", "${scripts}/extension_graph.py"]
     words += [f"--modules=${{needs.{name}}}" for name in toolchain.folders if name != TORCH]
+    words += [f"--argument={word}" for word in job.component.setup_args]
     words += ["--gpu"] if has_gpu else []
     step = job.step("configure", job.cell.toolchain.python, "${scripts}/stand_in_torch.py", *words, env=env)
     return replace(step, network=False)

@@ -1,12 +1,13 @@
 """Writes build/compile_commands.json and build/build.ninja for a setup.py, without compiling anything.
 
 setuptools cannot stop after configuring. So this runs `build_ext`, which also hipifies, and notes each compile and
-link instead of starting it.
+link instead of starting it. Its arguments go to setup.py.
 """
 
 import json
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 import traceback
@@ -20,12 +21,16 @@ _NOTHING = [sys.executable, "-I", "-S", "-c", ""]
 class Graph:
     def __init__(self) -> None:
         self.compiles: dict[str, dict[str, str]] = {}  # by object; two libraries may share one
+        self.manifests: dict[str, tuple[str, str]] = {}  # by object, the folder and Ninja file that would compile it
         self.links: dict[str, tuple[list[str], str]] = {}
 
     def takes(self, argv: list[str], cwd: str) -> bool:
         if Path(argv[0]).stem == "ninja" and "-v" in argv:
             entries = json.loads(subprocess.check_output([argv[0], "-t", "compdb"], cwd=cwd))
             self.compiles |= {entry["output"]: entry for entry in entries if entry["command"]}
+            # torch's builder overwrites build.ninja for each library.
+            kept = shutil.copyfile(Path(cwd, "build.ninja"), Path(cwd, f"{len(self.manifests)}.build.ninja"))
+            self.manifests |= {entry["output"]: (cwd, kept.name) for entry in entries if entry["command"]}
             return True
         outputs = [word[5:] for word in argv if word.startswith("/OUT:")] + after("-o", argv)
         if not outputs or not (output := Path(cwd, outputs[0])).is_relative_to(BUILD):
@@ -34,6 +39,7 @@ class Graph:
         if sources := after("-c", argv):
             file = str(Path(cwd, sources[0]))
             self.compiles[str(output)] = {"directory": cwd, "command": command, "file": file, "output": str(output)}
+            self.manifests[str(output)] = cwd, str(BUILD / "build.ninja")
         else:
             self.links[str(output)] = [str(Path(cwd, word)) for word in argv if word.endswith((".o", ".obj"))], command
         return True
@@ -44,7 +50,8 @@ class Graph:
         edges += [("link", path, *link) for path, link in self.links.items()]
         for rule, output, inputs, command in edges:
             lines.append(f"build {escaped(output)}: {rule} {' '.join(map(escaped, inputs))}")
-            lines.append(f"  line = {command.replace('$', '$$')}")
+            values = dict(zip(("line", "directory", "manifest"), (command, *self.manifests.get(output, ()))))  # noqa: B905
+            lines += [f"  {name} = {value.replace('$', '$$')}" for name, value in values.items()]
         BUILD.mkdir(exist_ok=True)
         (BUILD / "build.ninja").write_text("\n".join(lines) + "\n", "utf-8")
         (BUILD / "compile_commands.json").write_text(json.dumps(list(self.compiles.values()), indent=1), "utf-8")
@@ -68,7 +75,7 @@ def main() -> None:
 
     if Path("setup.py").is_file():
         subprocess.Popen.__init__ = noting  # type: ignore[method-assign]
-        sys.argv = ["setup.py", "--quiet", "build_ext", "--force"]
+        sys.argv = ["setup.py", "--quiet", "build_ext", "--force", *sys.argv[1:]]
         sys.path[0] = str(Path.cwd())
         try:
             runpy.run_path("setup.py", run_name="__main__")

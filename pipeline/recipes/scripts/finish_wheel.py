@@ -1,4 +1,4 @@
-"""Gives the wheel in a folder its local version, and the files that its build left out. Most wheels need neither."""
+"""Gives the wheel in a folder its version, and the files that its build left out. Most wheels need neither."""
 
 import argparse
 import base64
@@ -45,6 +45,7 @@ def rewrite(wheel: Path, version: str, added: list[str]) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--version", help="what precedes the +, in place of the project's own")
     parser.add_argument("--local-version", default="")
     parser.add_argument("--include", action="append", default=[], help="a glob on files of the current folder")
     args = parser.parse_args()
@@ -52,7 +53,7 @@ def main() -> None:
     if len(wheels) != 1:
         sys.exit(f"error: the build left {len(wheels)} wheels, and must leave one")
     wheel, old = wheels[0], wheels[0].name.split("-")[1]
-    version = "+".join(filter(None, (old.partition("+")[0], args.local_version)))
+    version = "+".join(filter(None, (args.version or old.partition("+")[0], args.local_version)))
     with zipfile.ZipFile(wheel) as archive:
         wanted = {file.as_posix() for glob in args.include for file in Path().glob(glob)}
         added = sorted(wanted.difference(archive.namelist()))

@@ -125,6 +125,7 @@ def main() -> None:
     parser.add_argument("script")
     parser.add_argument("--modules", action="append", default=[], help="a folder of further modules")
     parser.add_argument("--gpu", action="store_true", help="answer as a machine that has the first target")
+    parser.add_argument("--argument", action="append", default=[], help="one for the script")
     args = parser.parse_args()
     sys.path[1:1] = [*args.modules, str(args.root)]
     home, hip = find_hip()
@@ -133,6 +134,7 @@ def main() -> None:
     add_native_parts(os.environ["PYTORCH_ROCM_ARCH"].split(";"), args.gpu)
     prepare_setuptools()
     sys.meta_path.append(ImportWatcher)
+    sys.argv = [args.script, *args.argument]
     runpy.run_path(args.script, run_name="__main__")
     release = sys.modules["torch"].__version__.partition("+")[0]
     report = {"torch": release, "hip": hip, "lacked": sorted(asked - sys.modules.keys())}

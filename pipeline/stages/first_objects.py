@@ -1,0 +1,51 @@
+"""Compiles one device object and one host object first, so that a broken toolchain shows in minutes."""
+
+from pathlib import Path
+
+from pipeline.errors import BadInput
+from pipeline.stages.base import Stage, StageResult, Task
+from pipeline.stages.check_configuration import configured_tree, lost_targets, needs_device_code
+from pipeline.stages.workspace import run_in_workspace
+
+
+class FirstObjects(Stage):
+    name, phase = "first-objects", "build"
+
+    def applies(self, task: Task) -> bool:
+        """With no device code, a whole build starts with a host object anyway."""
+        is_built = super().applies(task) and not task.recipe.source_is_artifact
+        return is_built and bool(task.only_configures or needs_device_code(task))
+
+    def plan(self, task: Task) -> list[str]:
+        return ["one device object and one host object"] if self.applies(task) and needs_device_code(task) else []
+
+    def inputs(self, task: Task) -> object:
+        return None if task.only_configures else ()
+
+    def run(self, task: Task) -> StageResult:
+        from pipeline.inventory.device_commands import named_targets
+        from pipeline.inventory.first_objects import first_objects, ninja_arguments
+
+        if (tree := configured_tree(task)) is None:
+            return StageResult()
+        graph = tree.graph
+        if not task.only_configures and graph.finished().keys() & graph.objects.keys():
+            return StageResult()  # in a kept tree, the toolchain has worked before
+        device, host = first_objects(tree, with_device=needs_device_code(task))
+        runs = ninja_arguments(graph, [edge for edge in (device, host) if edge])
+        steps = [task.recipe.command(task.job, self.name, "ninja", "-j", "${jobs}", *words) for words in runs]
+        result = run_in_workspace(task, steps)
+        if result.ok and device and task.work.cell.backend == "rocm" and not named_targets(device):
+            built = _targets_in(graph.folder / device.output)
+            if built and not any(map(named_targets, graph.edges)) and (lost := lost_targets(task, built)):
+                result.findings, result.stages[-1].status = lost, "failed"
+        return result
+
+
+def _targets_in(file: Path) -> list[str]:
+    from pipeline.binaries.audit import audit
+
+    try:
+        return [target for found in audit([file]) for target in found.targets if target.startswith("gfx")]
+    except BadInput:  # such as bitcode, whose targets the audit of the linked library will show
+        return []
