@@ -12,9 +12,9 @@ from pathlib import Path
 from pipeline.config.load import load_matrix
 from pipeline.errors import BadInput, Exit, PipelineError, Problem
 from pipeline.plan.cells import Cell
-from pipeline.plan.expand import plan_cells
+from pipeline.plan.expand import plan_cells, requested
 from pipeline.record.folder import ARTIFACTS, RunFolder, read_json
-from pipeline.record.run import CellRecord, ComponentRecord, Run
+from pipeline.record.run import CellRecord, ComponentRecord, Run, component_names
 from pipeline.record.suites import SuiteRecord
 from pipeline.release.notes import Shipped, release_notes
 from pipeline.report.view import View
@@ -74,7 +74,7 @@ def _gated(folder: RunFolder) -> tuple[Run, dict[str, Cell]]:
     if digest(read_json(folder.matrix, object)) != run.inputs:
         raise BadInput("the run's matrix is not the one that it was built from; copy the run again", folder.matrix)
     matrix = load_matrix(folder.matrix, check_paths=False)
-    cells = {cell.id: cell for cell in plan_cells(matrix)}
+    cells = {cell.id: cell for cell in requested(plan_cells(matrix), component_names(run))}
     if faults := [fault for record in run.cells for fault in _alterations(folder, record, cells.get(record.id))]:
         raise BadInput.of(faults[:_MOST_REASONS])
     run = conclude(folder, run, matrix, gate=True).run
