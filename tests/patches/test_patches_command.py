@@ -274,3 +274,24 @@ def test_a_new_patch_for_no_cell_has_not_passed(project):
     project.matrix.write_text(project.matrix.read_text().replace("linux, windows", "linux"))
     added = project("add", "lib", project.repo.aside({"b.c": "B\n"}), "--when", "system=windows", status=4)
     assert "matches no cell" in added["patches"][0]["detail"]
+
+
+@pytest.mark.parametrize("as_file", [[], ["--as-file"]])
+def test_a_conflict_settled_on_the_pins_side_leaves_a_clean_status(project, as_file):
+    project("add", "lib", project.repo.aside({"b.c": "x=2\n"}, "Two"), *as_file)
+    project.pin(project.repo.commit({"b.c": "x=3\n"}))
+    [row] = project("refresh", status=1)["patches"]
+    write_files(row["folder"], {"b.c": "x=3\n"})
+    assert states(project("refresh")) == ["dropped"]
+    assert (states(project("status")), project.built("b.c")) == ([], "x=3\n")
+    assert (project.queue.parent / "two.patch").exists() == bool(as_file)
+
+
+def test_a_patch_that_other_cells_need_is_not_dropped(project):
+    project("add", "lib", project.repo.aside({"b.c": "x=2\n"}, "Two"))
+    source = f"{{repository: '{project.repo}', commit: {project.repo.head}}}"
+    other = f"    overrides: [{{when: {{system: windows}}, source: {source}}}]\n"
+    project.pin(project.repo.commit({"b.c": "x=3\n"}), "    queue: ../patches/queue.yaml\n" + other)
+    write_files(project("refresh", status=1)["patches"][0]["folder"], {"b.c": "x=3\n"})
+    assert "with 'when'" in project("refresh", status=2)["error"]["message"]
+    assert len(project.patches) == 1

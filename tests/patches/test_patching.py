@@ -8,7 +8,7 @@ from pipeline.config.pins import Patch, Source
 from pipeline.errors import BadInput, MachineError
 from pipeline.patches.patching import apply_patches, verify_checksums
 from pipeline.sources.fetch import fetch
-from tests.support.github import github, landing  # noqa: F401
+from tests.support.github import Reply, github, landing  # noqa: F401
 from tests.support.patches import code, file_patch
 from tests.support.repos import Repo, read_files, write_files
 
@@ -284,3 +284,46 @@ def test_a_pull_request_that_the_bot_landed(trees, run, repo, fix, server, githu
             patch.model_copy(update={"repository": f"{server.url}/fork/repo"}),
             source=Source(repository=url, commit=landed),
         )
+
+
+UPSTREAMS = [
+    "Merge pull request #15 from x/y\n\nOld work",
+    "Old work (#15)",
+    "Old work\n\nPull Request resolved: https://github.com/up/stream/pull/15",
+]
+
+
+@pytest.mark.parametrize("message", UPSTREAMS)
+def test_a_forks_open_pull_request_is_not_upstreams_of_that_number(trees, run, repo, message):
+    repo.commit({"src/a.c": code(l5="old")}, message)
+    repo.git("update-ref", "refs/pull/15/head", own := repo.aside({"src/a.c": code(l5="new")}, "New work"))
+    patches = Patch(name="pr", pull_request=15), Patch(name="pr", pick=own, pull_request=15)
+    for patch in patches:
+        assert trees.read(run(patch).tree, "src/a.c").decode() == code(l5="new")
+    repo.commit({"src/a.c": code(l5="other")})
+    assert [states(run(patch)) for patch in patches] == [["conflict"]] * 2
+
+
+def test_a_number_that_nothing_confirms_is_refused(run, repo):
+    repo.commit({"b.c": "c\n"}, UPSTREAMS[0])
+    with pytest.raises(BadInput, match="only its number says"):
+        run(Patch(name="pr", pull_request=15))
+
+
+@pytest.mark.parametrize("merge", ["--no-ff", "--squash"])
+def test_a_forks_own_pull_request_is_there_once_it_has_landed(trees, run, repo, fix, merge):
+    before = repo.commit({"b.c": "c\n"}, "Old work (#77)")
+    repo.git("update-ref", "refs/pull/77/head", fix)
+    repo.git("merge", merge, "--no-commit", fix)
+    repo.commit(message="Fix it (#77)" if merge == "--squash" else "Merge pull request #77 from me/side")
+    patch = Patch(name="pr", pull_request=77)
+    assert states(run(patch)) == ["already-there"]
+    assert trees.read(run(patch, source=Source(repository=str(repo), commit=before)).tree, "src/a.c").decode() == FIXED
+
+
+def test_git_answers_when_the_api_does_not(run, repo, fix, server, github, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("GITHUB_SERVER_URL", server.url)
+    github.api.routes["/repos/owner/repo/pulls/77"] = Reply(status=500)
+    repo.git("update-ref", "refs/pull/77/head", fix)
+    source = Source(repository=f"{server.url}/owner/repo", commit=repo.head)
+    assert states(run(Patch(name="pr", pull_request=77), source=source)) == ["applied"]

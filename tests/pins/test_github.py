@@ -7,7 +7,7 @@ import pytest
 from pipeline.errors import BadInput, MachineError
 from pipeline.sources import github as client
 from pipeline.sources.addresses import Address
-from tests.support.github import Reply, landing, revert
+from tests.support.github import Reply, Request, landing, revert
 
 SLUG = "pytorch/pytorch"
 URL = f"https://github.com/{SLUG}"
@@ -162,3 +162,34 @@ def test_an_api_out_of_reach(github, monkeypatch):
         monkeypatch.setenv("GITHUB_API_URL", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         with pytest.raises(MachineError, match=r"from 127\.0\.0\.1:\d+ \(ConnectionError\)"):
             client.resolve_ref(URL, "main")
+
+
+def test_a_server_that_asks_for_a_wait_gets_it(github):
+    github.commit(SLUG, A, refs=["main"])
+    github.api.first = [Reply(status=503, headers={"Retry-After": 30}), *[Reply(status=502)] * 5]
+    assert client.resolve_ref(URL, "main") == A
+    assert (github.pauses[0], sum(github.pauses[1:])) == (30, 20)
+
+
+def test_a_landing_is_checked_without_a_diff_of_all_that_came_since(github):
+    github.pull_request(SLUG, 7, [E], events=[landing(SLUG, 7, A)])
+    github.api.routes[f"/repos/{SLUG}/compare/{A}...main"] = Reply(status=500)
+    github.compare(SLUG, "main", A, "behind")
+    assert client.pull_request(URL, 7).landed_as == A
+
+
+def test_upstreams_commit_with_the_same_number_is_no_landing(github):
+    github.pull_request(SLUG, 7, [E], state="open", events=[landing("up/stream", 7, A, "referenced")])
+    assert client.pull_request(URL, 7).state == "open"
+
+
+@pytest.mark.parametrize("recent", [200, 1])
+def test_a_stale_filtered_list_hides_no_good_run(github, monkeypatch, recent):
+    monkeypatch.setattr(client, "RECENT_RUNS", recent)
+    github.run(SLUG, 1)
+    stale = github.api.routes[path := f"/repos/{SLUG}/actions/workflows/build.yml/runs"]
+    old = stale(Request(path, {}, {}))
+    github.run(SLUG, 3)
+    fresh = github.api.routes[path]
+    github.api.routes[path] = lambda request: old if "status" in request.query else fresh(request)
+    assert [run.id for run in client.successful_runs(URL, "build.yml", "main")] == [3, 1]

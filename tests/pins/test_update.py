@@ -173,3 +173,25 @@ def test_a_matrix_that_would_break_is_put_back(cli, write, index):
 def test_an_index_that_does_not_serve(cli, write, index, answer, status):
     index.routes["/rocm/"] = Reply(status=answer)
     assert cli("pins", "update", write(with_rocm(index, "7.9.0"))).status == status
+
+
+@pytest.mark.parametrize(
+    ("old_index", "old", "new_index", "new"),
+    [
+        ("repo.amd.com/rocm/whl-multi-arch", "7.14.0", "stable.repo.amd.com/rocm/whl-next", "10.0.0"),
+        ("rocm.nightlies.amd.com/whl-multi-arch", "7.15.0a1", "nightly.repo.amd.com/rocm/whl-next", "10.1.0a2"),
+        ("whl-multi-arch", "7.14.0", "whl-next", "10.0.0"),
+    ],
+)
+def test_rocm_10_has_another_index_and_a_shared_pin_counts_once(cli, write, index, old_index, old, new_index, new):
+    def matrix(place, version):
+        rocm = f"{{index: '{index.url}/{place}/', version: {version}}}"
+        toolchains = f"host, rocm: &rocm {rocm}}}\n  msvc: {{executor: host, rocm: *rocm}}"
+        text = HEAD.replace("host}", toolchains).replace("components:", "  toolchain: [rocm, msvc]\ncomponents:")
+        index.routes[f"/{place}/rocm/"] = f'<a href="rocm-{version}.tar.gz">x</a>'.encode()
+        return text + component("a", "./a", A)
+
+    wanted, path = matrix(new_index, new), write(matrix(old_index, old))
+    assert cli("pins", "check", path, "--offline", "--json").json["pins"] == 2
+    changes = cli("pins", "update", path, "--component", "msvc", "--json").json["changes"]
+    assert ([change["key"] for change in changes], path.read_text()) == (["version", "index"], wanted)

@@ -1,3 +1,5 @@
+import bz2
+import gzip
 import hashlib
 import io
 import os
@@ -187,3 +189,42 @@ def test_a_timeout_that_is_no_number(web, monkeypatch):
     monkeypatch.setenv("PIP_TIMEOUT", "long")
     with pytest.raises(BadInput, match="number of seconds"):
         download(Source(url=f"{web.url}/file", sha256="1" * 64))
+
+
+PLAIN_TAR = gzip.decompress(tar_of(FILES))
+
+
+def flipped(content, at):
+    return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (PLAIN_TAR[:1024], "cut short"),
+        (flipped(PLAIN_TAR, 1030), "damaged"),
+        (flipped(tar_of(FILES), -6), "CRC"),
+        (flipped(bz2.compress(PLAIN_TAR), 60), "not a readable"),
+        (b"", "not a readable"),
+        (tar_of({"a/" * 3000 + "f": b""}), "100 folders deep"),
+        (zip_of({"a/" * 3000 + "f": b""}), "100 folders deep"),
+        (tar_of({"n" * 300: b""}), "255 in a name"),
+    ],
+    ids=range(8),
+)
+def test_damaged_and_absurd_archives_are_refused(trees, tmp_path, content, words):
+    (tmp_path / "archive").write_bytes(content)
+    with pytest.raises(BadInput, match=words):
+        fetch(trees, Source(path=tmp_path / "archive"))
+
+
+@pytest.mark.parametrize("whole", [tar_of(FILES), zip_of(FILES)], ids=["tar", "zip"])
+def test_no_flipped_byte_gives_a_traceback(trees, tmp_path, whole):
+    refused = 0
+    for at in range(0, len(whole), 5):
+        (tmp_path / "archive").write_bytes(flipped(whole, at))
+        try:
+            fetch(trees, Source(path=tmp_path / "archive"))
+        except BadInput:
+            refused += 1
+    assert refused > 10

@@ -176,3 +176,14 @@ def test_an_edit_of_the_same_size_is_seen_at_once(trees, tmp_path):
     for content in (b"1", b"2", b"3"):
         write_files(tmp_path, {"src/a": content})
         assert trees.read(fetch(trees, Source(path=tmp_path / "src")).tree, "a") == content
+
+
+def test_a_submodule_that_is_not_checked_out_is_recorded(trees, tmp_path):
+    top = Repo(tmp_path / "top", {"a.c": "a", "gone.c": "b"})
+    top.add_submodule("third_party/lib", Repo(tmp_path / "lib", {"l.c": "l"}))
+    top.git("clone", "--quiet", ".", clone := tmp_path / "clone")
+    (clone / "gone.c").unlink()
+    assert fetch(trees, Source(path=clone)).empty_submodules == ("third_party/lib",)
+    assert fetch(trees, Source(path=clone), only=["/a.c"]).empty_submodules == ()
+    assert fetch(trees, Source(path=clone, submodules=False)).empty_submodules == ()
+    assert fetch(trees, Source(path=top.path)).empty_submodules == ()
