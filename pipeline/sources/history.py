@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from pipeline.redaction import without_credentials
 from pipeline.retries import Notify, retried
 from pipeline.sources import git
 from pipeline.sources.objects import Objects
-from pipeline.sources.remotes import FETCH, bare_repository, is_local, located, run_remote_git
+from pipeline.sources.remotes import FETCH, OldServer, UnknownCommit, bare_repository, is_local, located, run_remote_git
 from pipeline.store.digests import digest
 from pipeline.store.entries import remove_folder
 
@@ -86,6 +86,20 @@ def _fetch(objects: Objects, repository: str, folder: Path, refspecs: list[str])
     # The address stays out of the config file, since it may hold a token.
     words = ["-c", f"remote.origin.url={repository}", *FETCH, "--filter=tree:0", "origin", *refspecs]
     run_remote_git(objects, words, repository, folder)
+
+
+def serves(objects: Objects, repository: str, commit: str, notify: Notify) -> bool:
+    """Whether the repository has the commit. It asks from an empty folder, as the cache may have it from another."""
+
+    def ask() -> bool:
+        with objects.scratch() as folder, suppress(OldServer):
+            try:
+                retried(lambda: _fetch(objects, located(repository), folder, ["--depth=1", commit]), notify)
+            except UnknownCommit:
+                return False
+        return True
+
+    return objects.once(("serves", without_credentials(repository), commit), bool, ask, lambda _: True)
 
 
 def expand_commit(objects: Objects, repository: str, name: str, notify: Notify) -> str | None:

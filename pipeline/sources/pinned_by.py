@@ -12,6 +12,7 @@ from pipeline.retries import Notify, silent
 from pipeline.sources import git
 from pipeline.sources.addresses import Address
 from pipeline.sources.downloads import archive_tree, download, file_name
+from pipeline.sources.history import serves
 from pipeline.sources.remotes import UnknownCommit, ensure_commit, fetch_commit, is_local
 from pipeline.sources.torch_pins import PIN_FOLDERS, RELATED_COMMITS, ReadFile, named_pins
 from pipeline.sources.trees import Trees
@@ -48,24 +49,14 @@ def resolved(trees: Trees, source: Source, notify: Notify = silent, file_at: Fil
     if not (origin or source.repository):
         raise NotPinned(f"{subject} names only a commit in {file}; add 'repository' beside 'pinned_by'")
     repository = source.repository
-    if origin and not (repository and _serves(trees, repository, origin, commit, notify)):
+    if repository and origin and Address.of(repository) != Address.of(origin):
+        # The matrix's repository may be a mirror of the one that torch names, or an upstream that lacks the commit.
+        repository = repository if serves(trees.objects, repository, commit, notify) else None
+    if origin and not repository:
         if is_local(origin) and torch.repository and not is_local(torch.repository):
             raise NotPinned(f"{subject} names a folder of this machine for it: {origin}")
         repository = origin
     return source.model_copy(update={"repository": repository, "commit": commit})
-
-
-def _serves(trees: Trees, repository: str, origin: str, commit: str, notify: Notify) -> bool:
-    """The matrix's repository may be a mirror of the one that torch names, or an upstream that lacks the commit."""
-
-    def ask() -> bool:
-        with suppress(UnknownCommit):
-            fetch_commit(trees.objects, repository, commit, notify)
-            return True
-        return False
-
-    key = ("serves", without_credentials(repository), commit)
-    return Address.of(repository) == Address.of(origin) or trees.objects.once(key, bool, ask, lambda _: True)
 
 
 def _commit_of_wheel(trees: Trees, source: DependentSource, notify: Notify) -> Source:

@@ -31,8 +31,8 @@ class UnknownCommit(BadInput):
     pass
 
 
-class _OldServer(MachineError):
-    pass
+class OldServer(MachineError):
+    """It serves neither by commit id nor shallowly."""
 
 
 def checked(word: str) -> str:
@@ -83,7 +83,7 @@ def run_remote_git(
     if re.search(r"(loose|packed) object .* is corrupt|object file .* is empty|failed to read delta base", said):
         objects.check_health(done)
     if _OLD_SERVER.search(said):
-        raise _OldServer(f"cannot fetch from {shown}: {cause}")
+        raise OldServer(f"cannot fetch from {shown}: {cause}")
     if _UNKNOWN.search(said):
         raise UnknownCommit(f"{shown} has no such commit or ref: {cause}")
     if _NO_REPOSITORY.search(said):
@@ -154,7 +154,7 @@ def fetch_commit(objects: Objects, repository: str, commit: str, notify: Notify,
     unknown = UnknownCommit(f"{shown} has no commit {commit}; it may be in another fork, or never pushed")
     try:
         retried(lambda: attempt(f"--depth={depth}", "--", repository, commit, base=base), notify)
-    except _OldServer:
+    except OldServer:
         retried(lambda: _fetch_everything(objects, repository), notify)
     except UnknownCommit as error:
         raise unknown from error

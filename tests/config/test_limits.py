@@ -44,6 +44,8 @@ def test_many_mistakes_are_not_each_compared_with_all_others(write, monkeypatch,
     assert (len(raised.value.problems), len(compared) < 200 * 2000) == (101, True)
 
 
-@pytest.mark.parametrize("content", [b"a: " + b"[" * 10**6, b"- " * 10**5, b"a: \xff\x00\xfe", b"a: &a [*a]"], ids=range(4))
+@pytest.mark.parametrize(
+    "content", [b"a: " + b"[" * 10**6, b"- " * 10**5, b"a: \xff\x00\xfe", b"a: &a [*a]"], ids=range(4)
+)
 def test_deep_or_damaged_yaml_is_refused(write, cli, content):
     assert cli("plan", write(content)).status == 2

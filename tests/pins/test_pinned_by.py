@@ -72,6 +72,7 @@ VISION = ("--cell", "*n1", "--component", "vision")
 def test_each_cell_gets_what_its_torch_names_and_the_jobs_merge(forks, cli):
     newer = {"repository": forks.torch.url, "commit": forks.commits["torch"][1]}
     forks.components["torch"]["overrides"] = [{"when": {"n": "2"}, "source": newer}]
+    forks.matrix["suites"] = {"s": {"component": "vision", "runner": "command", "command": ["true"]}}
     for cell in (0, 1):
         record = forks.build("--cell", f"*n{cell + 1}", out=f"job{cell}")
         for name in ("vision", "triton"):
@@ -145,7 +146,9 @@ def test_a_wrong_value_is_refused(forks, cli, source, words):
 def test_planning_leaves_it_unresolved(forks, cli):
     forks.torch.path.rename(forks.folder / "gone")
     assert cli("plan", forks.file(), "--json").json["cells"][0]["unresolved"] == {"triton": "torch", "vision": "torch"}
-    assert "vision: fetch (pinned by torch, unresolved)" in cli("build", "m.yaml", "--dry-run", "--pick", "vision=7").out
+    assert (
+        "vision: fetch (pinned by torch, unresolved)" in cli("build", "m.yaml", "--dry-run", "--pick", "vision=7").out
+    )
     assert len(cli("pins", "check", "m.yaml", "--offline", "--json").json["not_checked"]) >= 2
 
 
@@ -186,7 +189,7 @@ def test_bisecting_torch_moves_what_it_pins(forks, cli):
     bad = forks.torch.commit({"related_commits": row(broken, project="torchvision", origin=forks.vision.url)})
     del forks.components["triton"]
     ends = ("--good", forks.commits["torch"][0], "--bad", "main", "--source", f"torch={forks.torch.url}")
-    result = cli("bisect", forks.file(), "--cell", "linux-cpu-n1", *ends, "--json")
+    result = cli("bisect", forks.file(), "--cell", "linux-n1", *ends, "--json")
     assert result.json.get("first_bad") == bad, result.err
 
 
@@ -203,7 +206,9 @@ def test_a_wheel_moves_torch_rocm_and_what_its_commit_names(forks, cli):
     assert yaml.load(path.read_text(), yaml.BaseLoader) == json.loads(json.dumps(forks.matrix))
 
 
-@pytest.mark.parametrize(("commit", "words"), [(A, "not public"), ("Unknown", "not a full id"), (None, "not a readable")])
+@pytest.mark.parametrize(
+    ("commit", "words"), [(A, "not public"), ("Unknown", "not a full id"), (None, "not a readable")]
+)
 def test_a_wheel_with_no_public_commit_changes_nothing(forks, cli, commit, words):
     wheel, text = forks.wheel(commit), forks.file().read_text()
     if not commit:

@@ -90,3 +90,9 @@ def test_only_a_baseline_that_is_gone_counts_as_none(last_good, github, answer, 
 
 def test_outside_actions_it_says_what_it_needs(cli, tmp_path):
     assert "needs --repository" in cli("transfer", "last-good", "rocm.record", "--out", tmp_path).err
+
+
+def test_a_good_run_without_the_record_is_passed_over(last_good, github, tmp_path):  # noqa: F811
+    github.run("example/meter", 2, head_branch="release/2.11")
+    assert last_good().status == 0
+    assert [file.name for file in (tmp_path / "out").iterdir()] == ["run-1.tar"]
