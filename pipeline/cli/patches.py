@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     refresh = actions.add_parser("refresh", help="rewrite patches against the pin, and their checksums")
     resume = refresh.add_mutually_exclusive_group()
     resume.add_argument("--continue", action="store_true", help="go on after a conflict, as a plain refresh does too")
-    resume.add_argument("--abort", action="store_true", help="discard the folders of unsettled conflicts")
+    resume.add_argument("--abort", action="store_true", help="discard the folders of unresolved conflicts")
     drop = actions.add_parser("drop", help="remove a patch from its queue")
     drop.add_argument("patch", metavar="PATCH")
     drop.add_argument("--component", metavar="NAME", help="needed if several have a patch of that name")
@@ -154,7 +154,7 @@ def _refresh(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> E
         notes = [row.state.replace("-", " "), row.detail, "checksum written" if row.new_checksum else ""]
         say(f"{row.component}: {row.patch}: {'; '.join(filter(None, notes))}")
         if row.folder:
-            say(f"Settle it in {row.folder}: edit the files, remove the markers, and delete each .rej file.")
+            say(f"Resolve it in {row.folder}: edit the files, remove the markers, and delete each .rej file.")
             say("\n".join(f"  {file}" for file in row.files))
             say("Then run the same command again.")
     return status

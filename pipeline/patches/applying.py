@@ -74,7 +74,7 @@ def placed(objects: Objects, tree: str, step: DiffStep, keep: Callable[[str], bo
 
 
 def _paths(objects: Objects, step: DiffStep) -> tuple[str, ...] | str:
-    """Or git's reason for not reading the diff."""
+    """The paths that the diff changes, or git's error if it cannot read the diff."""
     paths: list[str] = []
     for direction in [[], ["--reverse"]] if re.search(rb"^(rename|copy) from ", step.diff, re.MULTILINE) else [[]]:
         done = objects.attempt("apply", "--numstat", "-z", *step.options, *direction, data=step.diff)
@@ -93,7 +93,7 @@ def apply(
     merge: bool = False,
     context: int | None = None,
 ) -> ApplyResult:
-    """Exactly if it can; else with line ends set aside, which each file then gets back."""
+    """Tries an exact match, and then one that ignores line ends. Each file keeps its own line ends."""
     if not step.paths:
         return ApplyResult(tree)
     options = [*step.options, *["--reverse"] * reverse, *["--3way"] * merge, *([f"-C{context}"] if context else [])]
@@ -185,7 +185,7 @@ def _by_identity(objects: Objects, tree: str, step: DiffStep, applied: str) -> s
 
 
 def _there_among_edits(objects: Objects, tree: str, step: DiffStep) -> bool:
-    """Whether each hunk's result stands at exactly one place, and its original at none, with one line of context."""
+    """Whether each hunk's result occurs exactly once, and its original nowhere, with one line of context."""
     if re.search(rb"^(rename from|copy from|deleted file|old mode|GIT binary|Binary files)", step.diff, re.MULTILINE):
         return False
     files, parts = objects.blobs(tree, step.paths), hunks(step.diff)

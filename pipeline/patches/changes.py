@@ -153,7 +153,7 @@ def _ask_git(objects: Objects, repository: str, number: int, notify: Notify) -> 
 
 
 def _unlanded(objects: Objects, repository: str, own: list[str], head: str, target: str, notify: Notify) -> Pull:
-    """A branch that merged its target may have settled conflicts in the merge, which its own commits lack."""
+    """A branch that merged its target may have resolved conflicts in the merge, which its own commits lack."""
     parents = [commit_of(objects, [repository], commit, notify).parent for commit in own]
     if own and own[-1] == head and parents[1:] == own[:-1]:
         return Pull(own, landed=False)

@@ -1,4 +1,4 @@
-"""A conflict, laid out in a folder for a person to settle."""
+"""A folder in which the user resolves a conflict."""
 
 import re
 from pathlib import Path
@@ -18,9 +18,9 @@ _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 
 
 class _State(msgspec.Struct):
-    waiting: str = ""  # the conflict that the folder's files are of
+    waiting: str = ""  # the key of the conflict that the folder holds
     untouched: str = ""  # their tree, as they were laid out
-    settled: dict[str, str] = {}  # the trees that earlier conflicts of the same patch came to
+    resolved: dict[str, str] = msgspec.field(default={}, name="settled")  # the results of its earlier conflicts
 
 
 class ConflictWorktree:
@@ -33,29 +33,29 @@ class ConflictWorktree:
         except (FileNotFoundError, msgspec.DecodeError):
             self._state = _State()
 
-    def settled(self, tree: str, step: DiffStep) -> str | None:
-        """The tree that the person made of this conflict. The first time, lays it out for them."""
+    def resolved(self, tree: str, step: DiffStep) -> str | None:
+        """The tree with the user's resolution. The first call writes the conflict's files and returns None."""
         key = digest(tree, step.diff)
-        if (earlier := self._state.settled.get(key)) and self._trees.has(earlier):
+        if (earlier := self._state.resolved.get(key)) and self._trees.has(earlier):
             return earlier
         if self._state.waiting != key:
             self._lay_out(tree, step, key)
-        elif not self.unsettled():
-            self._state.settled[key], self._state.waiting = self._collected(tree, step), ""
+        elif not self.unresolved():
+            self._state.resolved[key], self._state.waiting = self._collected(tree, step), ""
             self._save()
-            return self._state.settled[key]
+            return self._state.resolved[key]
         return None
 
-    def unsettled(self) -> list[str]:
-        """The files that still need a decision."""
+    def unresolved(self) -> list[str]:
+        """The files that still have conflicts."""
         files = self._files()
         marked = [name for name in files if name.endswith(".rej") or _MARKER.search(self._read(name))]
         return marked or ((files or ["."]) if self._tree() == self._state.untouched else [])
 
     def holds_edits(self) -> bool:
-        """Whether a person has begun to settle a conflict, and no patch has been made of it yet."""
+        """Whether the user has begun to resolve a conflict, and no patch has been made of it yet."""
         state = self._state
-        return bool(state.waiting and (state.settled or self._tree() != state.untouched))
+        return bool(state.waiting and (state.resolved or self._tree() != state.untouched))
 
     def clear(self) -> bool:
         if ours := (self.folder / _STATE).exists():
@@ -107,7 +107,7 @@ class ConflictWorktree:
         self._save()
 
     def _collected(self, tree: str, step: DiffStep) -> str:
-        """The person may have added or deleted files, and their editor may have changed the line ends."""
+        """The user may have added or deleted files, and their editor may have changed the line ends."""
         edited = self._objects.entries(self._tree())
         edited = {path: entry for path, entry in edited.items() if not path.endswith(("~", ".orig", ".swp"))}
         changes: dict[str, Entry | None] = {**dict.fromkeys(step.paths), **edited}

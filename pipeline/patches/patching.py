@@ -41,7 +41,7 @@ def apply_patches(
     target = Target(trees, source, record, only, notify)
 
     def make() -> Patched:
-        quick = _apply_queue(target, tree, patches, verify=False)  # one look at the last tree spares a look at each
+        quick = _apply_queue(target, tree, patches, verify=False)  # only the last tree is verified
         whole = quick.tree == tree or trees.has(quick.tree)
         return quick if whole else _apply_queue(target, tree, patches, verify=True)
 
@@ -62,7 +62,7 @@ def _apply_queue(target: Target, tree: str, patches: Sequence[Patch], verify: bo
 
 
 def outcome_of(target: Target, tree: str, patch: Patch, *, verify: bool = True) -> Outcome:
-    """Remembered, so that a repeated build needs no network."""
+    """The outcome is cached, so that a repeated build needs no network."""
     what = (patch.file and checksum(patch.file), patch.pick, patch.revert, patch.pull_request, patch.submodule)
     where = (without_credentials(patch.repository or ""), patch.upstream, target.record.commit, list(target.only))
 

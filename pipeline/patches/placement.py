@@ -103,7 +103,7 @@ class Placement:
             found.there = "the source does not have that commit's change" if patch.revert else "the same content"
             found.there = found.there if files else "it changes no file that the component keeps"
             return found
-        # An adapted copy can stand elsewhere, so that the patch still applies. Its number is then the only sign.
+        # An adapted copy may be in another place, so that the patch still applies. Only the history shows it.
         ask = not (patch.revert or self._by_number) and (isinstance(result, list) or patch.pull_request)
         if ask and (known := self._from_history(self._identity(), files, conflicts=isinstance(result, list))):
             return known
@@ -186,7 +186,7 @@ class Placement:
 
     def _identity(self) -> Identity:
         patch, commits, named = self._patch, [], None
-        if len(self.parts) == 1:  # one commit of a series does not stand for all of it
+        if len(self.parts) == 1:  # one commit of a series does not identify the whole series
             mail = self.parts[0].mail
             commits = re.findall(r"cherry picked from commit ([0-9a-f]{40})", mail.message)
             commits += [mail.commit] if mail.commit else []

@@ -44,13 +44,13 @@ def queues(matrix: Matrix, cells: Sequence[str] = (), components: Sequence[str] 
 
 
 class QueueFiles:
-    """Each look reads the files again, so that positions are right after an edit."""
+    """Each method reads the files again, so that positions are right after an edit."""
 
     def __init__(self, matrix_file: Path) -> None:
         self.matrix_file = matrix_file.resolve()
 
     def load(self) -> Matrix:
-        """Also with a checksum missing, which `refresh` is there to write."""
+        """A checksum may be missing, since `refresh` writes it."""
         return load_matrix(self.matrix_file, check_pins=False)
 
     def component(self, name: str) -> Table:

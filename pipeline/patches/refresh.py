@@ -1,4 +1,4 @@
-"""`patches refresh`: rewrites patch files against the pin, and stops for a person at a conflict."""
+"""`patches refresh`: rewrites patch files against the pin, and stops at a conflict for the user to resolve."""
 
 import re
 from collections.abc import Sequence
@@ -34,8 +34,8 @@ class Refreshed(Struct):
     state: Literal["unchanged", "rewritten", "already-there", "dropped", "conflict", "not-checked"]
     detail: str = ""
     new_checksum: bool = False
-    folder: str | None = None  # in which to settle the conflict
-    files: list[str] = []  # those of the folder that need a decision
+    folder: str | None = None  # in which to resolve the conflict
+    files: list[str] = []  # those in the folder that still have conflicts
 
 
 def abort(trees: Trees, files: QueueFiles, chosen: Sequence[CellQueue]) -> list[Path]:
@@ -64,7 +64,7 @@ class Refresher:
         return list(self.done.values())
 
     def _verify(self, chosen: Sequence[CellQueue]) -> None:
-        """A rewrite for later cells can break earlier ones, so the last word is that of `patches status`."""
+        """A rewrite for later cells can break earlier ones, so the result is checked as `patches status` would."""
         for row in patch_status(self.trees, chosen, [], self.hipified, self.notify).rows:
             if row.state == "conflict":
                 detail = f"it still conflicts in {row.cells[0]} ({row.detail}); give it a patch of its own with 'when'"
@@ -112,10 +112,10 @@ class Refresher:
         self.done.pop(key, None)
         placement, mails = Placement(target, tree, patch), []
         for part in placement.parts_to_apply():
-            if not (after := self._merged(target, tree, patch, part) or worktree.settled(tree, part.step)):
+            if not (after := self._merged(target, tree, patch, part) or worktree.resolved(tree, part.step)):
                 detail = "; ".join(map(str, outcome.conflicts))
                 self._note(
-                    Refreshed(*key, "conflict", detail, False, str(worktree.folder), worktree.unsettled()), patch
+                    Refreshed(*key, "conflict", detail, False, str(worktree.folder), worktree.unresolved()), patch
                 )
                 return None
             mails += [self._rewritten(part, tree, after)] if after != tree else []
@@ -147,7 +147,7 @@ class Refresher:
         self.done[queue.name, patch.name] = Refreshed(queue.name, patch.name, "dropped", detail + kept)
 
     def _tidy(self, worktree: ConflictWorktree) -> None:
-        """Other cells, or another pin, may have the conflict that these have not."""
+        """Edits are kept, because other cells or another pin may still have the conflict."""
         if worktree.holds_edits():
             self.notify(f"keeping your edits in {worktree.folder}; 'patches refresh --abort' discards them")
         else:
@@ -175,10 +175,10 @@ class Refresher:
         return Mail(_DIFFSTAT.sub(b"", part.mail.header), diff)
 
     def _write(self, row: Refreshed, patch: Patch, mails: list[Mail]) -> None:
-        """A commit or pull request that needed a person becomes a file."""
+        """A commit or pull request whose conflict the user resolved becomes a patch file."""
         file = patch.file or self.files.folder(row.component) / f"{patch.name}.patch"
         if not patch.file and file.exists():
-            raise BadInput(f"this file is in the way of the settled patch '{patch.name}'; move it", file)
+            raise BadInput(f"this file is in the way of the resolved patch '{patch.name}'; move it", file)
         with self.files.editing() as editing:
             editing.write(file, b"".join(mail.header + mail.diff for mail in mails))
             entry = self.files.entry(row.component, row.patch)

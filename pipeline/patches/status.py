@@ -84,7 +84,7 @@ def _columns(trees: Trees, queues: Sequence[CellQueue], ref: str) -> list[_Colum
         queues, ref = [queue for queue in queues if queue.name == name], value
     if ref == PIN:
         return [_Column(queue, PIN, queue.component.source) for queue in queues]
-    if "#" in ref:  # or audio's patches would be tried on a fork of torch
+    if "#" in ref:  # otherwise audio's patches would be tried on a fork of torch
         project = Address.of(ref.partition("#")[0]).name
         queues = [q for q in queues if Address.of(repository_of(q.component.source) or "").name == project] or queues
     columns, faults = [], []
@@ -125,7 +125,7 @@ def _check(trees: Trees, column: _Column, hipified: Path | None, notify: Notify)
 
 
 def hipified_tree(trees: Trees, folder: Path) -> str:
-    """With ignored files, since that is what much of hipify's output is."""
+    """Ignored files are included, because git ignores much of hipify's output."""
     if not folder.is_dir():
         raise BadInput("expected the folder of a source on which hipify has run", folder)
     return trees.whole_folder(folder)

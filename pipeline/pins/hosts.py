@@ -1,4 +1,4 @@
-"""Questions to the repositories that pins name. GitHub's API spares fetching a history; git answers the rest."""
+"""Questions to the repositories that pins name. GitHub's API is tried first, as it needs no fetch, and then git."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress

@@ -70,7 +70,7 @@ def counterparts(pin: Pin, others: Iterable[Pin]) -> list[Pin]:
 
 
 def peers(pin: Pin, own: Iterable[Pin], others: Sequence[Pin]) -> list[Pin]:
-    """Its counterparts, less those that stand only for cells where `own` has another pin of the project."""
+    """Its counterparts, except those for cells in which `own` has another pin of the project."""
     elsewhere = {cell for one in counterparts(pin, own) for cell in one.cells}.difference(pin.cells)
     return [
         other

@@ -65,7 +65,7 @@ class Moves:
             self.edits[pin, key] = edit
 
     def render(self, pins: Sequence[Pin]) -> None:
-        """A value that stays is an edit too, so that one shared by an anchor cannot be moved from under its pin."""
+        """Unchanged values are checked too, so that an edit cannot move another pin through a shared anchor."""
         staying = [
             Edit(pin.written, key, old.strip())
             for pin in pins
@@ -278,7 +278,7 @@ def _paired(pins: Sequence[Pin], others: Sequence[Pin], own: Sequence[Pin] = ())
 
 
 def _differences(pin: Pin, other: Pin) -> Iterator[tuple[str, str, str]]:
-    """Beside the commit. What `other` does not state stays."""
+    """The differences other than the commit. A value that `other` does not state is kept."""
     if other.branch and other.branch != pin.branch:
         yield "branch", pin.branch or "", other.branch
     if other.address and Address.of(other.address) != Address.of(pin.address):
@@ -286,7 +286,7 @@ def _differences(pin: Pin, other: Pin) -> Iterator[tuple[str, str, str]]:
 
 
 def write_moves(moves: Moves, matrix: Path | None) -> None:
-    """Every file or none. A matrix that would no longer load is put back."""
+    """Writes every file or none. A matrix that would no longer load is put back."""
     before = {path: read_text(path) for path in moves.texts if moves.changes}
     changed = [path for path in before if moves.texts[path] != before[path]]
     for path in changed:

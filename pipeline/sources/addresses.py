@@ -15,7 +15,7 @@ _REMOTE = re.compile(
 
 
 def storable(url: str) -> str:
-    """Fit for a file that is committed: without a token, but with the user name that ssh needs."""
+    """The URL as a committed file may hold it: without a token, but with the user name that ssh needs."""
     return url if re.match(r"(git\+)?ssh://[^:/@]+@", url, re.IGNORECASE) else without_credentials(url)
 
 

@@ -52,7 +52,7 @@ def _inline(objects: Objects, repository: str, commit: str, notify: Notify, subm
 
 
 def _inline_all(objects: Objects, modules: dict[str, Module], notify: Notify) -> dict[str, Inlined]:
-    failed = Event()  # thirty submodules on a lost host would otherwise each wait their turn to say so
+    failed = Event()  # otherwise every submodule on an unreachable host would wait for its own timeout
 
     def one(path: str) -> Inlined | None:
         try:

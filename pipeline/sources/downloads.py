@@ -69,7 +69,7 @@ def archive_tree(trees: Trees, source: Source, only: Sequence[str], notify: Noti
 
 
 def check_downloadable(source: Source, store: Store) -> str:
-    """How the file would be had, found without downloading it."""
+    """Says where the file would come from, without downloading it."""
     with store.slot(digest("download", source.sha256, file_name(source))) as slot:
         if slot.entry:
             return "in the cache"
@@ -120,7 +120,7 @@ def obtain(location: str, target: Path, sha256: str | None, notify: Notify, whil
         if found not in seen:
             seen.add(found)
             raise Transient(f"the download of {_shown(location)} is corrupt: its SHA-256 is {found}, not {sha256}")
-        _verify(target, sha256, _shown(location))  # the same wrong bytes twice are no accident
+        _verify(target, sha256, _shown(location))  # the same wrong bytes twice mean a wrong pin
 
     return retried(attempt, notify)
 
@@ -135,7 +135,7 @@ def http_get(
     from pipeline.executors.network import certificates, pip_settings
 
     settings, answered = pip_settings(), False
-    proxy, patience = settings.get("PIP_PROXY"), _patience(settings)
+    proxy, read_timeout = settings.get("PIP_PROXY"), _read_timeout(settings)
     ask = partial(
         requests.request,
         proxies={"http": proxy, "https": proxy} if proxy else None,
@@ -145,21 +145,21 @@ def http_get(
     headers = {"Accept": accept, "Accept-Encoding": encoding}
     hops: list[str] = []
 
-    def approach(address: str) -> None:
+    def check_host(address: str) -> None:
         known = urljoin(address, "/") in (urljoin(hop, "/") for hop in hops)
         hops.append(address)
-        if patience > PIP_TIMEOUT and not known:
-            # A mirror may need that long to get a file. Any answer about its top page tells it from a silent host.
+        if read_timeout > PIP_TIMEOUT and not known:
+            # A mirror may be slow to get a file, so a HEAD request first checks that the host answers at all.
             ask("HEAD", urljoin(address, "/"), timeout=CONTACT_SECONDS, allow_redirects=False).close()
 
     def follow(response: requests.Response, **_: object) -> None:
         if response.is_redirect:
-            approach(urljoin(response.url, response.headers["Location"]))
+            check_host(urljoin(response.url, response.headers["Location"]))
 
     try:
-        approach(url)
+        check_host(url)
         with ask(
-            "GET", url, headers=headers, timeout=(CONTACT_SECONDS, patience), hooks={"response": follow}
+            "GET", url, headers=headers, timeout=(CONTACT_SECONDS, read_timeout), hooks={"response": follow}
         ) as response:
             status, answered = response.status_code, True
             answer = f"{_shown(url)} answered {status} {response.reason}"
@@ -177,7 +177,7 @@ def http_get(
         raise Transient(f"cannot download {_shown(url)}: {_root_cause(error)}") from error
 
 
-def _patience(settings: Mapping[str, str]) -> float:
+def _read_timeout(settings: Mapping[str, str]) -> float:
     written = settings.get("PIP_TIMEOUT") or settings.get("PIP_DEFAULT_TIMEOUT") or PIP_TIMEOUT
     try:
         return float(written)

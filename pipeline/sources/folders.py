@@ -55,8 +55,8 @@ def read_folder(trees: Trees, folder: Path, only: Sequence[str], *, submodules: 
 
 
 def ask(folder: Path, *words: str) -> git.Done:
-    """With the user's settings, which say what is ignored and what counts as an edit."""
-    return git.attempt(*words, cwd=folder, sealed=False)
+    """Runs git with the user's settings, which say what is ignored and what counts as an edit."""
+    return git.attempt(*words, cwd=folder, isolated=False)
 
 
 def head_of(folder: Path) -> str | None:
@@ -87,7 +87,7 @@ def _files(folder: Path, submodules: bool) -> Iterator[str]:
 
 
 def _outputs(folder: Path, files: Sequence[str]) -> Iterator[str]:
-    """Runs and releases inside a source, which would else grow by each of them. What git tracks is content."""
+    """Runs and releases inside a source, which must not count as part of it. Files that git tracks always count."""
     endings = tuple(_MARKS)
     for name in files:
         if not f"/{name}".endswith(endings) or (file := folder / name).is_symlink():

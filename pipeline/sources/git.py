@@ -1,4 +1,4 @@
-"""Running git: sealed from the user's settings where content is at stake, and with them where the network is."""
+"""Runs git. The user's settings apply to the network, but never to the content of a source."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from pipeline.redaction import without_credentials
 Done = subprocess.CompletedProcess[bytes]
 
 # Every other GIT_ variable, such as those that a hook inherits, could point git at another repository.
-_ABOUT_THE_USER = re.compile(r"GIT_(SSH|SSL|PROXY|HTTP|CURL|ASKPASS|CONFIG_|EXEC_PATH|ALLOW_PROTOCOL|AUTHOR|COMMITTER)")
+_USER_VARIABLES = re.compile(r"GIT_(SSH|SSL|PROXY|HTTP|CURL|ASKPASS|CONFIG_|EXEC_PATH|ALLOW_PROTOCOL|AUTHOR|COMMITTER)")
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
     "checkout.workers=0",  # one for each core
@@ -23,27 +23,27 @@ _SETTINGS = (
     "maintenance.auto=false",
     "safe.directory=*",
 )
-_SEALED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+_ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 
 
-def environment(*, sealed: bool) -> dict[str, str]:
+def environment(*, isolated: bool) -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith("GIT_") or (_ABOUT_THE_USER.match(name) and not (sealed and "CONFIG" in name))
+        if not name.startswith("GIT_") or (_USER_VARIABLES.match(name) and not (isolated and "CONFIG" in name))
     }
     fixed = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1"}
-    return kept | fixed | (_SEALED if sealed else {})
+    return kept | fixed | (_ISOLATED if isolated else {})
 
 
 def start(
-    words: Iterable[str | Path], cwd: Path, *, sealed: bool = True, env: Mapping[str, str] | None = None
+    words: Iterable[str | Path], cwd: Path, *, isolated: bool = True, env: Mapping[str, str] | None = None
 ) -> subprocess.Popen[bytes]:
     argv = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *words]
     pipe = subprocess.PIPE
     try:
         return subprocess.Popen(
-            argv, cwd=cwd, env={**environment(sealed=sealed), **(env or {})}, stdin=pipe, stdout=pipe, stderr=pipe
+            argv, cwd=cwd, env={**environment(isolated=isolated), **(env or {})}, stdin=pipe, stdout=pipe, stderr=pipe
         )
     except FileNotFoundError as error:
         if not cwd.is_dir():
@@ -52,9 +52,9 @@ def start(
 
 
 def attempt(
-    *words: str | Path, cwd: Path, data: bytes = b"", sealed: bool = True, env: Mapping[str, str] | None = None
+    *words: str | Path, cwd: Path, data: bytes = b"", isolated: bool = True, env: Mapping[str, str] | None = None
 ) -> Done:
-    with start(words, cwd, sealed=sealed, env=env) as process:
+    with start(words, cwd, isolated=isolated, env=env) as process:
         try:
             out, err = process.communicate(data)
         except BaseException:
@@ -77,7 +77,7 @@ def complaint(done: Done) -> str:
 
 
 def text(data: bytes) -> str:
-    """For people."""
+    """Decodes output for display."""
     return data.decode(errors="replace")
 
 

@@ -184,7 +184,7 @@ class Objects:
         write_atomically(self._note(key), digest(content).encode() + b"\n" + content)
 
     def once(self, key: object, kind: type[Value], make: Callable[[], Value], good: Callable[[Value], bool]) -> Value:
-        """The remembered value, if it is still `good`. Otherwise one of all who ask for it makes it."""
+        """The value cached on disk, if it is still `good`. Otherwise one process computes it while others wait."""
         with self.store.lock(f"source-{digest(key)[:24]}"):
             value = self.recall(key, kind)
             if value is None or not good(value):

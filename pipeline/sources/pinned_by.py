@@ -1,7 +1,6 @@
 """Resolves `pinned_by`: the repository and commit of a source are those that torch's source names."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 from pipeline.config.matrix import wheel_project
@@ -13,7 +12,7 @@ from pipeline.sources import git
 from pipeline.sources.addresses import Address
 from pipeline.sources.downloads import archive_tree, download, file_name
 from pipeline.sources.history import serves
-from pipeline.sources.remotes import UnknownCommit, ensure_commit, fetch_commit, is_local
+from pipeline.sources.remotes import ensure_commit, is_local
 from pipeline.sources.torch_pins import PIN_FOLDERS, RELATED_COMMITS, ReadFile, named_pins
 from pipeline.sources.trees import Trees
 

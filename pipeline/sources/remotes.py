@@ -52,7 +52,7 @@ def located(repository: str) -> str:
 
 
 def bare_repository(folder: Path) -> Path:
-    """The least that git takes for a repository."""
+    """Creates the minimum that git accepts as a repository."""
     for name in ("objects", "refs/heads"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     (folder / "HEAD").write_bytes(b"ref: refs/heads/none\n")
@@ -69,7 +69,7 @@ def run_remote_git(
         fixed = {"GIT_DIR": str(git_dir), "GIT_TRACE_PACKET": str(trace)}
         stall = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": str(STALL_SECONDS)}
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        with git.start([*settings, *words], git_dir, sealed=False, env={**fixed, **stall, **(env or {})}) as process:
+        with git.start([*settings, *words], git_dir, isolated=False, env={**fixed, **stall, **(env or {})}) as process:
             try:
                 done = git.Done(list(words), 0, *_await(objects, process, trace, shown))
             except BaseException:
@@ -98,7 +98,7 @@ def _answered(trace: Path) -> bool:
 
 
 def _await(objects: Objects, process: subprocess.Popen[bytes], trace: Path, shown: str) -> tuple[bytes, bytes]:
-    """git has no limit on the wait for a first answer, so its trace of packets is watched for one."""
+    """git has no timeout for a server's first answer, so this watches its packet trace."""
     deadline, answered = time.monotonic() + CONTACT_SECONDS, is_local(shown)
     while True:
         with suppress(subprocess.TimeoutExpired):
@@ -137,7 +137,7 @@ def fetch_commit(objects: Objects, repository: str, commit: str, notify: Notify,
     repository = located(repository)
     shown = without_credentials(repository)
     notify(f"fetching {shown} at {commit[:12]}")
-    # Forks share their name and most of their files, so what one has brought spares the download of another's.
+    # Forks share their name and most of their files, so one fork's commit shrinks the download of another's.
     key = ("latest", Address.of(repository).name)
     latest = objects.recall(key, str)
     base = latest if latest and latest != commit and objects.has(latest) else None

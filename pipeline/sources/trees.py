@@ -92,12 +92,12 @@ class Trees:
         return self.ingest(folder, list(walk(folder)), _beside(folder))
 
     def whole_folder(self, folder: Path) -> str:
-        """As `snapshot`, for a folder beside which nothing may be written."""
+        """Like `snapshot`, but it writes no index beside the folder."""
         with self.objects.scratch() as scratch:
             return self.ingest(folder.absolute(), list(walk(folder)), scratch / "index")
 
     def ingest(self, folder: Path, paths: Sequence[str], index_file: Path) -> str:
-        """The tree of these files of `folder`. The index spares reading again those that did not change."""
+        """The tree of these files of `folder`. With the index, unchanged files are not read again."""
         with self._index(index_file) as index:
             listing = self.objects.attempt("ls-files", "-z", index=index, work=folder)
             if not listing.returncode:

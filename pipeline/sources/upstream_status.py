@@ -21,7 +21,7 @@ _REVERT = re.compile(r'^(?:\[[^\]]*\] *)*(?:revert(?:ed|s)?|back out)\b:? *"?', 
 
 @dataclass(frozen=True)
 class Identity:
-    """The names under which a change may stand in a history."""
+    """The commit ids and the pull request by which a history may name a change."""
 
     commits: tuple[str, ...] = ()
     pull_request: int | None = None
@@ -90,7 +90,7 @@ def has_title_of(commit: Logged, messages: Iterable[str]) -> bool:
 
 
 def _reverts(message: str) -> int:
-    """How many times over: the revert of a revert is a landing."""
+    """How many reverts deep the subject is. The revert of a revert is a landing."""
     depth, subject = 0, message.partition("\n")[0]
     while match := _REVERT.match(subject):
         depth, subject = depth + 1, subject[match.end() :]
