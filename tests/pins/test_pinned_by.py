@@ -25,7 +25,7 @@ class Forks:
         self.cli, self.folder, self.commits = cli, folder, {"torch": [], "vision": [], "triton": []}
         self.torch, self.vision, self.triton = map(repository, self.commits)
         for version in ("old", "new"):
-            vision, triton = self.vision.commit(cmake(version)), self.triton.commit(cmake(version))
+            vision, triton = self.vision.commit(cmake(version)), self.triton.commit(cmake(f"{version} too"))
             rows = [row(vision, system, "torchvision", self.vision.url) for system in ("ubuntu", "centos")]
             torch = self.torch.commit({**cmake(version), "related_commits": "".join(rows), TRITON_PIN: f"{triton}\n"})
             for name, commit in (("torch", torch), ("vision", vision), ("triton", triton)):
