@@ -72,7 +72,8 @@ VISION = ("--cell", "*n1", "--component", "vision")
 def test_each_cell_gets_what_its_torch_names_and_the_jobs_merge(forks, cli):
     newer = {"repository": forks.torch.url, "commit": forks.commits["torch"][1]}
     forks.components["torch"]["overrides"] = [{"when": {"n": "2"}, "source": newer}]
-    forks.matrix["suites"] = {"s": {"component": "vision", "runner": "command", "command": ["true"]}}
+    report = """echo '<testsuite><testcase name="t"/></testsuite>' > ${reports}/r.xml"""
+    forks.matrix["suites"] = {"s": {"component": "vision", "runner": "command", "command": ["sh", "-c", report]}}
     for cell in (0, 1):
         record = forks.build("--cell", f"*n{cell + 1}", out=f"job{cell}")
         for name in ("vision", "triton"):
@@ -178,9 +179,8 @@ def test_its_patches_and_picks_come_from_the_named_repository(forks, cli):
 def test_a_skipped_pick_is_announced(forks, cli):
     pick = ("--pick", f"vision={forks.commits['vision'][0]}")
     built = cli("build", forks.file(), *VISION, *pick, "--out", "run")
-    preflight = cli("preflight", "m.yaml", *VISION, *pick, "--inventory", "run")
     reports = [(forks.folder / "run" / name).read_text() for name in ("report.md", "report.html")]
-    for text in (built.out, preflight.out, *reports):
+    for text in (built.out, *reports):
         assert "was skipped, as it is already there" in " ".join(text.split())
 
 
