@@ -1,8 +1,10 @@
-"""Files that appear whole or not at all."""
+"""Writing files so that they appear whole or not at all, and copying folders."""
 
 import os
+import shutil
+import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,3 +28,12 @@ def atomic_path(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: bytes) -> None:
     with atomic_path(path) as draft:
         draft.write_bytes(content)
+
+
+def copy_folder(source: Path, target: Path, ignore: Callable[[str, list[str]], Iterable[str]] | None = None) -> None:
+    """Keeps links and modes, except that the copy is writable even if the source is read-only."""
+    shutil.copytree(source, target, symlinks=True, ignore=ignore, dirs_exist_ok=True)
+    for folder, _, files in os.walk(target):
+        for path in (Path(folder), *(Path(folder, name) for name in files)):
+            if not (mode := path.lstat().st_mode) & stat.S_IWUSR:  # a link has every permission
+                path.chmod(mode | stat.S_IWUSR)

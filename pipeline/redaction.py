@@ -4,6 +4,7 @@ import base64
 import re
 import threading
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
@@ -159,8 +160,9 @@ def mask_record(record: Record) -> Record:
     """A copy with its texts masked, or the record itself if it holds no secret."""
     import msgspec
 
-    if not _known or not _known.spans(msgspec.json.encode(record)):
-        return record
+    with suppress(TypeError, UnicodeEncodeError):  # what JSON cannot hold is searched field by field
+        if not _known or not _known.spans(msgspec.json.encode(record)):
+            return record
     return cast(Record, _masked_fields(record) if isinstance(record, dict) else _masked(record, own=False))
 
 

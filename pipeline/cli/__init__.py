@@ -67,6 +67,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UnicodeEncodeError as error:
         name = error.object[max(0, error.start - 80) : error.end + 80]
         return _refuse(BadInput(f"the name {name!a} is not UTF-8; rename it"), as_json="--json" in words)
+    except RecursionError:
+        message = "a file or folder that this command reads is nested too deeply, so it is probably damaged"
+        return _refuse(BadInput(message), as_json="--json" in words)
     except KeyboardInterrupt:
         return _stop([Problem("interrupted; finished stages are kept")], INTERRUPTED, as_json="--json" in words)
     finally:

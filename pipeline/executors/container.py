@@ -81,10 +81,11 @@ def _frames(read: Callable[[int], bytes]) -> Iterator[tuple[int, bytes]]:
 
 
 class Container:
-    def __init__(self, client: DockerClient, *, windows: bool) -> None:
+    def __init__(self, client: DockerClient, *, windows: bool, podman: bool = False) -> None:
         self.name = f"rocm-pipeline-{uuid.uuid4().hex[:12]}"  # known before it exists, so it can always be removed
         self._client = client
         self._windows = windows
+        self._podman = podman
         self._lock = threading.Lock()
         self._removed = False
         self._socket: Any = None
@@ -97,7 +98,13 @@ class Container:
     ) -> None:
         """`mounts` is keyed by the path inside, and `limits` holds options of the engine's host configuration."""
         api = self._client.api
-        binds = [Mount(at, str(f.path.resolve()), "bind", read_only=not f.writable) for at, f in mounts.items()]
+        typed, binds = [], []
+        for inside, folder in mounts.items():
+            source = str(folder.path.resolve())
+            if self._podman and "," in source:  # Podman splits a mount at commas, and the older form at colons
+                binds.append(f"{source}:{inside}:{'rw' if folder.writable else 'ro'}")
+            else:
+                typed.append(Mount(inside, source, "bind", read_only=not folder.writable))
         with ExitStack() as probes, self._lock, unseen_mounts_named():
             if self._removed:
                 raise ContainerGone
@@ -114,7 +121,7 @@ class Container:
                 use_config_proxy=False,
                 healthcheck={"test": ["NONE"]},
                 host_config=api.create_host_config(
-                    mounts=binds, auto_remove=True, log_config=LogConfig(type="none"), **limits
+                    mounts=typed, binds=binds, auto_remove=True, log_config=LogConfig(type="none"), **limits
                 ),
             )
             self._attachment = api.attach_socket(self.name, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})

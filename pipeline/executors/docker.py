@@ -168,7 +168,7 @@ class DockerExecutor:
             with self._lock:
                 if self._cancelled:
                     raise Cancelled
-                session.container = Container(self._client, windows=self._windows)
+                session.container = Container(self._client, windows=self._windows, podman=self._setup.podman)
                 self._containers.add(session.container)
             sweep(self._client)
             session.container.start(self.identity, mounts, self._user, env or {}, self._limits(step))

@@ -19,6 +19,7 @@ class EngineSetup:
     userns_remap: bool
     selinux: bool
     snap: bool
+    podman: bool
     desktop_on_linux: bool
     memory_limit: int | None  # the default for a container; None if the engine cannot enforce one
     process_limit: int | None
@@ -35,6 +36,7 @@ class EngineSetup:
             userns_remap="userns" in security,
             selinux="selinux" in security,
             snap=info.get("DockerRootDir", "").startswith("/var/snap/"),
+            podman="BuildahVersion" in info,
             desktop_on_linux=info.get("OperatingSystem") == "Docker Desktop" and sys.platform == "linux" and not in_wsl,
             memory_limit=int(info["MemTotal"] * _MEMORY_SHARE) if info.get("MemoryLimit") else None,
             process_limit=processes if info.get("PidsLimit") else None,
@@ -44,6 +46,7 @@ class EngineSetup:
     def names(self) -> list[str]:
         """What sets this engine apart from a plain one."""
         traits = {
+            "Podman": self.podman,
             "rootless": self.rootless,
             "userns-remap": self.userns_remap,
             "SELinux": self.selinux,

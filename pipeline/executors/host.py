@@ -15,9 +15,12 @@ from pipeline.executors.base import KILLED, Cancelled, Folder, Outcome, Step
 from pipeline.executors.environment import Launch, prepare
 from pipeline.executors.process_tree import ProcessTree
 from pipeline.executors.toolchain import environment_after, find_program, fingerprint, minimal_environment
+from pipeline.paths import cache_root
 from pipeline.redaction import MaskedLog
+from pipeline.store.digests import digest
 
 _NOT_FOUND = 127
+_SEPARATORS = {os.pathsep, ";"}
 _DRAIN_SECONDS = 2  # a detached server may hold the step's output open for ever
 
 
@@ -47,7 +50,7 @@ class HostExecutor:
         return fingerprint(base | {"PATH": os.pathsep.join([*self._path, base["PATH"]])}, self._fingerprint_commands)
 
     def locate(self, name: str, folder: Folder) -> str:
-        return str(folder.path.absolute())
+        return str(_alias(folder.path.absolute()))
 
     def session(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -104,7 +107,10 @@ class HostExecutor:
         base = self._base_environment()
         if step.gpus and (libraries := os.environ.get("LD_LIBRARY_PATH")):  # often the only way to the driver
             base = {"LD_LIBRARY_PATH": libraries} | base
-        return prepare(self, step, base, windows=os.name == "nt")
+        launch = prepare(self, step, base, windows=os.name == "nt")
+        for folder in launch.folders.values():
+            _make_alias(step, folder.path.absolute())
+        return launch
 
     def _base_environment(self) -> dict[str, str]:
         with self._setup_lock:
@@ -112,6 +118,27 @@ class HostExecutor:
                 minimal = minimal_environment()
                 self._environment = environment_after(self._setup_script, minimal) if self._setup_script else minimal
             return self._environment
+
+
+def _alias(folder: Path) -> Path:
+    """A path that holds the separator of PATH or of CMake's lists cannot be in either, so steps get a link to it."""
+    if not _SEPARATORS & set(str(folder)) or folder.is_relative_to(cache := cache_root()):
+        return folder
+    return cache / "links" / digest(ascii(str(folder)))[:16]
+
+
+def _make_alias(step: Step, folder: Path) -> None:
+    if (alias := _alias(folder)) == folder:
+        return
+    if _SEPARATORS & set(str(alias)):
+        raise MachineError(f"Step '{step.name}' cannot run with ':' or ';' in the cache's path. Move the cache.", alias)
+    alias.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        alias.symlink_to(folder, target_is_directory=True)
+    except FileExistsError:
+        pass
+    except OSError as error:  # on Windows, links need a privilege
+        raise MachineError(f"Step '{step.name}' cannot use a path with '{os.pathsep}'. Rename it.", folder) from error
 
 
 def _program(step: Step, launch: Launch) -> str | None:

@@ -1,5 +1,6 @@
 """`report`: the verdict on the whole matrix, from whichever of its runs are at hand."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def report(folders: Sequence[RunFolder], out: Path | None, *, gate: bool) -> Fin
     runs = open_runs(folders)
     folder, run = runs[0]
     matrix = load_matrix(folder.matrix, check_paths=False)
-    if len(folders) > 1 or run.unselected or (out and out.resolve() != folder.path):
+    elsewhere = out.resolve() != folder.path if out else not os.access(folder.path, os.W_OK)
+    if len(folders) > 1 or run.unselected or elsewhere:
         folder = new_run_folder(out, matrix.name, folders)
         run = merge(runs, matrix, folder)
     return conclude(folder, run, matrix, gate=gate)

@@ -1,10 +1,12 @@
 """Runs on their way between CI jobs. An artifact keeps no modes, links or hidden files, so a run travels as a tar."""
 
+import lzma
 import os
 import shutil
 import tarfile
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -15,6 +17,7 @@ from pipeline.record.folder import ARTIFACTS, RunFolder
 from pipeline.retries import Notify
 
 HISTORY = "history.db"
+MAX_DEPTH = 100  # of the folders in a packed run
 MAX_RUNS_TRIED = 20  # successful runs that are searched for the artifact
 
 
@@ -69,6 +72,8 @@ def _refuse_if_taken(destination: Path) -> None:
 
 def _unpack(archive: Path, destination: Path, notify: Notify) -> RunFolder:
     def safe(member: tarfile.TarInfo, root: str) -> tarfile.TarInfo | None:
+        if max(member.name.count("/"), member.linkname.count("/")) > MAX_DEPTH:
+            raise tarfile.TarError(f"its folders are nested more than {MAX_DEPTH} deep")
         try:
             return tarfile.data_filter(member, root)
         except (tarfile.AbsoluteLinkError, tarfile.LinkOutsideDestinationError, tarfile.SpecialFileError):
@@ -82,7 +87,8 @@ def _unpack(archive: Path, destination: Path, notify: Notify) -> RunFolder:
         try:
             with tarfile.open(archive) as tar:
                 tar.extractall(draft.path, filter=safe)
-        except (tarfile.TarError, EOFError) as error:
+        # tarfile raises KeyError for a hard link to nothing, and lets the decompressors' errors through.
+        except (tarfile.TarError, EOFError, KeyError, ValueError, RecursionError, zlib.error, lzma.LZMAError) as error:
             raise BadInput(f"not a packed run, or a damaged one: {str(error).splitlines()[0]}", archive) from error
         if not draft.record.is_file():
             raise BadInput("not a packed run: it has no run.json", archive)

@@ -8,7 +8,7 @@ from pipeline.record.findings import Finding
 from pipeline.record.run import ComponentRecord
 from pipeline.runtime.steps import CellOutput, StepResults
 
-_SURE_RULES = {"python-out-of-memory", "killed", "killed-status"}
+_SURE_RULES = {"python-out-of-memory", "killed", "killed-status", "process-limit"}
 _LOOSE_RULES = {"out-of-memory", "disk-full"}  # they also match what a project says of itself
 _SYSTEMS_WORDS = re.compile(
     r"(: |\] )(No space left on device|Disk quota exceeded|Cannot allocate memory)"

@@ -76,6 +76,9 @@ def _why(step: Step, outcome: Outcome, output: CellOutput, log: str) -> list[Fin
         rule, message = "time-limit", f"'{step.name}' was stopped at its time limit of {step.timeout:g} s"
     elif outcome.out_of_memory:
         rule, message = "out-of-memory", f"'{step.name}' ran out of memory; raise the component's 'memory_per_job'"
+        message += " so that fewer jobs run at once, or the toolchain's 'limits'"
+    elif outcome.out_of_processes:
+        rule, message = "process-limit", f"'{step.name}' started too many processes; see the toolchain's 'limits'"
     elif full := full_disk(step.folders.values()):  # CMake, for one, would blame the compiler
         rule, message = "disk-full", f"'{step.name}' failed. {full}"
     elif (output.folder / log).stat().st_size:

@@ -1,8 +1,8 @@
-"""Runs stages. Status, cancellation, redaction and limits are decided here, and caching in `cache`."""
+"""Runs stages. It decides status, cancellation and redaction. Caching is in `cache`, and limits in the executor."""
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from pipeline.record.folder import ARTIFACTS
 from pipeline.record.reasons import INTERRUPTED, NONE, PATCHED_CELL_STOPPED, UNTIL_CONFIGURE, Reason
 from pipeline.record.run import ComponentRecord
 from pipeline.record.suites import SuiteRecord
+from pipeline.redaction import known_secrets, mask_record
 from pipeline.runtime.context import Context
 from pipeline.runtime.exhaustion import stop_if_exhausted
 from pipeline.stages.base import Stage, StageResult, Task
@@ -140,7 +141,7 @@ def run_task(task: Task, stages: Sequence[Stage]) -> Path | None:
 
 def run_stages(task: Task, stages: Sequence[Stage]) -> StageResult:
     """With no cache, and no change to the record unless the machine runs out of memory or disk."""
-    with task.held:
+    with _redacted(task), task.held:
         for stage in stages:
             if task.done.ok or stage.runs_after_failure:
                 task.context.stop_if_cancelled()
@@ -151,6 +152,19 @@ def run_stages(task: Task, stages: Sequence[Stage]) -> StageResult:
                 result.add_to(task.done)
                 stop_if_exhausted(task.done, task.work.output, None if task.shard else task.record)
     return task.done
+
+
+@contextmanager
+def _redacted(task: Task) -> Iterator[None]:
+    """Masks the task's files and result before they are cached or recorded, however its stages end."""
+    try:
+        yield
+    finally:
+        if known_secrets():
+            from pipeline.runtime.secret_files import redact_folder
+
+            redact_folder(task.folder)
+            task.done = mask_record(task.done)
 
 
 def _record(task: Task, result: StageResult) -> None:

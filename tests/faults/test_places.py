@@ -88,3 +88,9 @@ def test_odd_file_names_in_source_and_artifacts(rig, cli, undisturbed):
     assert (first["verdict"], outcome(second), stages(second)["build"]["reused"]) == ("passed", outcome(first), True)
     assert artifacts(second).items() > undisturbed[1].items()
     assert all((rig.out / "cells" / cell / path).exists() for cell, path in artifacts(second))
+
+
+def test_a_run_in_a_folder_named_by_the_time(rig, cli, undisturbed):
+    out = rig.root / "2026-12-27T06:00:00;a"
+    assert outcome(cli("build", rig.project.file, "--out", out, "--json").json) == undisturbed
+    assert cli("test", out.rename(rig.root / "moved:here")).status == 0

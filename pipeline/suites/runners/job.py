@@ -207,6 +207,8 @@ def ending(outcome: Outcome) -> str:
         return "was still running at the suite's time limit"
     if outcome.out_of_memory:
         return "ran out of memory"
+    if outcome.out_of_processes:
+        return "reached the limit on processes"
     number = outcome.exit_code - 128
     if 0 < number < 32 and number in set(signal.Signals):
         return f"crashed with {signal.Signals(number).name}"
