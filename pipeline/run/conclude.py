@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, datetime
 
 from pipeline.config.matrix import Matrix
 from pipeline.errors import Exit, MachineError, worst
@@ -13,7 +13,7 @@ from pipeline.report.files import write_reports
 from pipeline.run.baseline import compare_with_baseline
 from pipeline.run.findings import explained_findings
 from pipeline.run.verdicts import EXITS, compute_verdict
-from pipeline.suites.policy import release_gaps, unbuilt
+from pipeline.suites.policy import release_gaps, unbuilt, unchecked_promises
 from pipeline.suites.promises import check_promises
 
 
@@ -46,7 +46,15 @@ def conclude(
     if baseline:
         run.comparison = compare_with_baseline(cells, baseline, (folder, run))
     run.promises = check_promises(cells, folder, run, baseline) if promises else []
-    run.gate = [*unbuilt(run, planned), *release_gaps(matrix, planned, run, date.today())] if gate else None
+    run.gate = (
+        [
+            *unbuilt(run, planned),
+            *release_gaps(matrix, planned, run, datetime.now(UTC).date()),
+            *unchecked_promises(planned, run),
+        ]
+        if gate
+        else None
+    )
     folder.write(compute_verdict(run))
     write_reports(folder, run)
     return Finished(folder, run, matrix.hint, faults)

@@ -106,6 +106,7 @@ def _merge(runs: Sequence[Opened], planned: list[CellRecord], into: RunFolder) -
         baseline=earliest.baseline,
         unselected=sorted(earliest.unselected),
         cells=planned,
+        superseded=any(run.superseded for _, run in runs),
         notes=sorted({note for _, run in runs for note in run.notes}),
     )
     into.write(compute_verdict(merged))

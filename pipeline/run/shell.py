@@ -49,7 +49,7 @@ def enter(
     if failed.status == "failed" and failed.commands:
         context.notify(f"the step that failed: {shlex.join(failed.commands[-1])}")
     with context.store.lock(job.root.name):
-        invalidate_stamp(context.trees, job, component.tree)
+        invalidate_stamp(task)
         return task.executor.interact(step)
 
 

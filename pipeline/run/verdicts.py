@@ -40,8 +40,10 @@ def compute_verdict(run: Run) -> Run:
     for cell in map(compute_cell_verdict, run.cells):
         if cell.id in regressed:
             cell.verdict = "failed"
+        elif run.superseded and cell.verdict == "passed":
+            cell.verdict = "incomplete"
     verdicts = {cell.verdict for cell in run.cells if cell.required or cell.verdict != "incomplete"}
-    if run.gate:
+    if run.gate or run.superseded:
         verdicts.add("incomplete")
     run.verdict = "failed" if "failed" in verdicts else "passed" if verdicts == {"passed"} else "incomplete"
     return run

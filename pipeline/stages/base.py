@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from msgspec import structs
+
 from pipeline.config.matrix import Component
 from pipeline.executors.base import Executor, Step
 from pipeline.plan.expand import needed_by
@@ -14,7 +16,7 @@ from pipeline.recipes import recipe_of
 from pipeline.recipes.base import Recipe
 from pipeline.recipes.job import Job, workspace
 from pipeline.record.reasons import Reason
-from pipeline.record.run import Artifact, ComponentRecord
+from pipeline.record.run import Artifact, ComponentRecord, StageRecord
 from pipeline.record.sources import PatchRecord, SourceRecord
 from pipeline.record.suites import SuiteRecord
 from pipeline.runtime.context import Context
@@ -39,6 +41,9 @@ class StageResult(StepResults):
     test_sources: dict[str, str] = field(default_factory=dict)
     diffs: list[tuple[str, str]] = field(default_factory=list)  # of each applied patch, by name
     suite: SuiteRecord | None = None
+    manifest: dict[str, str] | None = None
+    clean_tree: bool | None = None
+    host_files: dict[str, str] = field(default_factory=dict)  # signatures; the result holds only while they do
 
     @property
     def ok(self) -> bool:
@@ -49,6 +54,10 @@ class StageResult(StepResults):
         for name in (each.name for each in fields(self) if hasattr(target, each.name)):
             if (value := getattr(self, name)) not in (None, [], {}):
                 setattr(target, name, getattr(target, name) + value if isinstance(value, list) else value)
+
+
+def as_reused(stages: Iterable[StageRecord]) -> list[StageRecord]:
+    return [structs.replace(stage, reused=True, seconds=0) for stage in stages]
 
 
 @dataclass

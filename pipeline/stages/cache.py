@@ -8,7 +8,8 @@ from pathlib import Path
 from msgspec import structs
 
 from pipeline.record.folder import read_json, write_json
-from pipeline.stages.base import Stage, StageResult, Task
+from pipeline.stages.base import Stage, StageResult, Task, as_reused
+from pipeline.stages.host_files import host_files_changed
 from pipeline.store.digests import code_digest, digest, file_digest
 from pipeline.store.entries import Slot
 
@@ -63,7 +64,7 @@ def _reuse(task: Task, slot: Slot) -> Outcome | None:
     if not (entry := slot.finished()):
         return None
     result = read_json(entry / _RESULT, StageResult)
-    if result.tree and not task.context.trees.has(result.tree):
+    if (result.tree and not task.context.trees.has(result.tree)) or host_files_changed(result.host_files):
         slot.discard()
         return None
     return _copied(task, result, entry / _FOLDER), entry / _FOLDER
@@ -73,7 +74,7 @@ def _copied(task: Task, result: StageResult, folder: Path) -> StageResult:
     shutil.copytree(folder, task.folder, symlinks=True, dirs_exist_ok=True)
     return replace(
         result,
-        stages=[structs.replace(stage, reused=True, seconds=0) for stage in result.stages],
+        stages=as_reused(result.stages),
         suite=result.suite and structs.replace(result.suite, reused=True, seconds=0),
         compiler_cache={},
     )

@@ -31,7 +31,7 @@ def product_of(context: Context, record: ComponentRecord, artifacts: Path) -> Pr
     tree = record.tree
     if tree and not record.artifacts:
         return Product(tree, lambda: context.shared_checkout(tree))
-    return Product(digest(record.artifacts), lambda: artifacts)
+    return Product(digest(record.manifest or record.artifacts), lambda: artifacts)
 
 
 @dataclass(frozen=True)

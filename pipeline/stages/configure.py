@@ -1,15 +1,17 @@
 """Opens the component's workspace, which stays locked for the other build stages, and configures the project."""
 
 import shutil
-from dataclasses import replace
+from contextlib import nullcontext
 
 from pipeline.executors.base import Step
+from pipeline.files import write_atomically
 from pipeline.recipes.job import Job, step_inputs
+from pipeline.runtime.opened_files import opened_files
 from pipeline.sources.fetch import download
-from pipeline.stages.base import Stage, StageResult, Task
-from pipeline.stages.incremental import bring_workspace_to, write_stamp
+from pipeline.stages.base import Stage, StageResult, Task, as_reused
+from pipeline.stages.incremental import Configured, kept_tree, write_stamp, write_venv_stamp
 from pipeline.stages.workspace import run_in_workspace
-from pipeline.store.digests import digest
+from pipeline.store.digests import code_digest, digest
 
 
 class Configure(Stage):
@@ -27,17 +29,38 @@ class Configure(Stage):
         context, job = task.context, task.job
         # Build trees hold absolute paths, which on the host are those of the dependencies' folders.
         places = [task.executor.locate(*folder) for folder in job.folders.items()]
-        # The commit is in a wheel's version, but moving a pin must not cost the build tree.
-        settings = digest(task.executor.identity, _settings(task, replace(job, commit=None)), places)
+        settings = digest(task.executor.identity, _settings(task, job), places, code_digest())
         task.held.enter_context(context.store.lock(job.root.name))
-        bring_workspace_to(context.trees, job, task.tree, settings)
+        configured = kept_tree(task, settings)
         if task.recipe.source_is_artifact:
             shutil.copy(download(task.component.source, store=context.store), job.folders["out"].path)
         task.held.enter_context(task.executor.session())
-        result = run_in_workspace(task, self.plan(task))
-        if result.ok and not task.work.purpose:  # preflight leaves stubs, which no later build may trust
-            task.held.callback(write_stamp, job, task.tree, settings)
+        result = _restored(task, configured) if configured else StageResult(clean_tree=True)
+        if not configured:
+            configured = _configure(task, settings, result)
+        # Preflight leaves stubs in its build tree, which no later build may trust.
+        if result.ok and task.recipe.incremental and not task.work.purpose:
+            task.held.callback(write_stamp, task, configured)
         return result
+
+
+def _configure(task: Task, settings: str, result: StageResult) -> Configured:
+    steps = task.recipe.configure(task.job)
+    run_in_workspace(task, [step for step in steps if step.name == "environment"]).add_to(result)
+    opened: set[str] = set()
+    if result.ok:
+        write_venv_stamp(task)
+        source = task.job.folders["src"]
+        with nullcontext(opened) if source.writable else opened_files(source.path) as opened:
+            run_in_workspace(task, [step for step in steps if step.name != "environment"]).add_to(result)
+    logs = {stage.log: (task.work.output.folder / stage.log).read_bytes() for stage in result.stages if stage.log}
+    return Configured(settings, as_reused(result.stages), logs, opened)
+
+
+def _restored(task: Task, configured: Configured) -> StageResult:
+    for log, content in configured.logs.items():
+        write_atomically(task.work.output.folder / log, content)
+    return StageResult(as_reused(configured.stages), clean_tree=False)
 
 
 def _settings(task: Task, job: Job) -> object:

@@ -1,99 +1,126 @@
-"""Keeps a workspace only as far as building in it equals a clean build."""
+"""Keeps a build tree only where building in it is known to equal a clean build."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path
 
 import msgspec
 
-from pipeline.recipes import recipe_of
-from pipeline.recipes.job import Job
-from pipeline.sources.trees import Trees
+from pipeline.errors import BadInput
+from pipeline.recipes.job import step_inputs
+from pipeline.record.folder import read_json, write_json
+from pipeline.record.run import StageRecord
+from pipeline.stages.base import Task
+from pipeline.stages.host_files import host_files, host_files_changed, read_graph
 from pipeline.store.digests import digest
 from pipeline.store.entries import remove_folder
 
 _STAMP = "stamp.json"
-_CONFIGURES = re.compile(
-    r"(^|/)(CMakeLists\.txt|CMakePresets\.json|setup\.py|pyproject\.toml|version\.txt|[^/]*\.cmake)$"
-)
+_VENV, _VENV_STAMP = "venv", "venv.sha256"
+
+
+class Configured(msgspec.Struct):
+    """What configuring a build tree did. It is never done twice, as CMake's second run can differ from its first."""
+
+    settings: str  # a digest of the toolchain, the steps and the dependencies
+    stages: list[StageRecord]
+    logs: dict[str, bytes]
+    opened: set[str]  # the source files that it read; empty if that is not known
 
 
 class _Stamp(msgspec.Struct):
-    settings: str  # a digest of the toolchain, the steps and the needs
+    configured: Configured
     tree: str
-    files: str  # a digest of the names, sizes and times of what the build left
+    state: str  # a digest of the names, sizes and times of what the build left
+    host_files: dict[str, str]
 
 
-def bring_workspace_to(trees: Trees, job: Job, tree: str, settings: str) -> None:
-    """Unless `seal` follows, the next build starts clean."""
-    stamp_file = job.root / _STAMP
-    stamp = _read(stamp_file.read_bytes()) if stamp_file.exists() else None
-    stamp_file.unlink(missing_ok=True)
-    keep = False
-    if stamp and stamp.settings == settings and stamp.files == _state(job):
-        keep = _prune(trees, job, stamp.tree, tree)
-    if not keep:
-        remove_folder(job.folders["build"].path)
+def kept_tree(task: Task, settings: str) -> Configured | None:
+    """Brings the workspace to the task's source, and empties the build tree unless it can be kept."""
+    job, stamp = task.job, None
+    with suppress(BadInput, FileNotFoundError):
+        stamp = read_json(job.root / _STAMP, _Stamp)
+    (job.root / _STAMP).unlink(missing_ok=True)
     remove_folder(job.folders["out"].path)
+    intact = stamp and stamp.configured.settings == settings and stamp.state == _state(task)
     job.make_folders()
-    keep_outputs = keep and job.writable_source and recipe_of(job.component).incremental
-    trees.checkout(tree, job.folders["src"].path, keep_untracked=keep_outputs)
+    if not (intact and stamp and stamp.tree == task.tree and job.writable_source):
+        task.context.trees.checkout(task.tree, job.folders["src"].path)
+    if intact and stamp and not host_files_changed(stamp.host_files) and _is_safe(task, stamp):
+        return stamp.configured
+    if job.writable_source and intact:
+        task.context.trees.checkout(task.tree, job.folders["src"].path)
+    _empty_build_folder(task)
+    return None
 
 
-def write_stamp(job: Job, tree: str, settings: str) -> None:
-    """For a configured workspace in which no step runs any more. Ninja would trust a file damaged after this."""
+def _is_safe(task: Task, stamp: _Stamp) -> bool:
+    if stamp.tree == task.tree:
+        return True  # a build that was interrupted, or that failed, goes on
+    trees, job, opened = task.context.trees, task.job, stamp.configured.opened
+    # If the watch did not see CMake read its own file, it saw nothing.
+    if job.writable_source or "CMakeLists.txt" not in opened or not trees.has(stamp.tree):
+        return False
+    edited = trees.edited_in_place(stamp.tree, task.tree)
+    if edited is None or edited & opened or not (graph := read_graph(task)):
+        return False
+    from pipeline.stages.safe_edits import only_compilers_read
+
+    source = job.folders["src"]
+    return only_compilers_read(graph, source.path, task.executor.locate("src", source), task.source_files, edited)
+
+
+def write_stamp(task: Task, configured: Configured) -> None:
+    """For a configured workspace in which no step runs any more. Without a stamp, the next build starts clean."""
     with suppress(OSError):  # a full disk must not hide why the build ended
-        (job.root / _STAMP).write_bytes(msgspec.json.encode(_Stamp(settings, tree, _state(job))))
+        outside = task.done.host_files or host_files(task)
+        write_json(task.job.root / _STAMP, _Stamp(configured, task.tree, _state(task), outside))
 
 
-def _state(job: Job) -> str:
-    folders = [job.folders[name] for name in ("build", "src")]
-    return digest([ascii(sorted(_stats(str(f.path)))) for f in folders if f.writable and f.path.is_dir()])
+def write_venv_stamp(task: Task) -> None:
+    """The Python environment outlives the build tree, as long as no later step changes it."""
+    if (task.job.folders["build"].path / _VENV).is_dir():
+        (task.job.root / _VENV_STAMP).write_text(_venv_state(task))
 
 
-def _stats(folder: str) -> Iterator[tuple[str, int, int, int]]:
-    with suppress(PermissionError), os.scandir(folder) as entries:
+def invalidate_stamp(task: Task) -> None:
+    """Prepares the workspace for a person, who may change anything in it. The next build will not trust it."""
+    for name in (_STAMP, _VENV_STAMP):
+        (task.job.root / name).unlink(missing_ok=True)
+    task.job.make_folders()
+    task.context.trees.checkout(task.tree, task.job.folders["src"].path, keep_untracked=True)
+
+
+def _empty_build_folder(task: Task) -> None:
+    build, stamp = task.job.folders["build"].path, task.job.root / _VENV_STAMP
+    if stamp.is_file() and stamp.read_bytes() == _venv_state(task).encode():
+        for path in build.iterdir():
+            if path.name != _VENV:
+                remove_folder(path)
+    else:
+        remove_folder(build)
+    stamp.unlink(missing_ok=True)
+    task.job.make_folders()
+
+
+def _venv_state(task: Task) -> str:
+    """The script that makes the environment checks its packages. This covers all else that went into it."""
+    steps = [step for step in task.recipe.configure(task.job) if step.name == "environment"]
+    files = sorted(stat for stat in _stats(task.job.folders["build"].path / _VENV) if not stat[0].endswith(".pyc"))
+    return digest(task.executor.identity, step_inputs(steps), ascii(files))
+
+
+def _state(task: Task) -> str:
+    folders = [task.job.folders[name] for name in ("build", "src")]
+    return digest([ascii(sorted(_stats(folder.path))) for folder in folders if folder.writable])
+
+
+def _stats(folder: Path | str) -> Iterator[tuple[str, int, int, int]]:
+    with suppress(PermissionError, FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
                 yield from _stats(entry.path)
             else:
                 found = entry.stat(follow_symlinks=False)
                 yield entry.path, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-
-
-def invalidate_stamp(trees: Trees, job: Job, tree: str) -> None:
-    """For a person, who may change anything in the workspace: the next build will not trust it."""
-    (job.root / _STAMP).unlink(missing_ok=True)
-    job.make_folders()
-    trees.checkout(tree, job.folders["src"].path, keep_untracked=True)
-
-
-def _read(content: bytes) -> _Stamp | None:
-    try:
-        return msgspec.json.decode(content, type=_Stamp)
-    except msgspec.DecodeError:
-        return None
-
-
-def _prune(trees: Trees, job: Job, old: str, new: str) -> bool:
-    """Drops what Ninja and CMake would wrongly keep. False if the whole build tree must go."""
-    if old == new:
-        return True
-    if not trees.has(old):
-        return False
-    build = recipe_of(job.component).build_path(job)
-    changed = trees.changed(old, new)
-    if any(_CONFIGURES.search(path) for path in changed):
-        # A cached option would outlive a change of its default.
-        (build / "CMakeCache.txt").unlink(missing_ok=True)
-    added = {PurePosixPath(path).name.encode() for path in set(changed).difference(trees.files(old))}
-    deps = build / ".ninja_deps"
-    # A new header may shadow one of the same name, which changes no input that Ninja knows of.
-    return not (added and deps.exists() and _names_any(deps.read_bytes(), added))
-
-
-def _names_any(ninja_deps: bytes, names: set[bytes]) -> bool:
-    """A path in Ninja's log of dependencies is followed by padding or a checksum, so match only its start."""
-    return any(b"/" + name in ninja_deps or b"\\" + name in ninja_deps for name in names)

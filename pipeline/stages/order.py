@@ -9,6 +9,7 @@ from pipeline.stages.evidence import GatherEvidence
 from pipeline.stages.fetch import Fetch
 from pipeline.stages.first_objects import FirstObjects
 from pipeline.stages.hipify import Hipify
+from pipeline.stages.host_files import ListHostFiles
 from pipeline.stages.keep_rejected import KeepRejectedWheel
 from pipeline.stages.patch import Patch
 from pipeline.stages.suite_sources import SuiteSources
@@ -27,6 +28,7 @@ STAGES: tuple[Stage, ...] = (
     Audit(),
     KeepRejectedWheel(),
     GatherEvidence(),
+    ListHostFiles(),
     Test(),
 )
 

@@ -1,0 +1,96 @@
+"""Lists the files outside the workspace that a build on the host read. In a container, the image's id covers them."""
+
+import os
+import posixpath
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.stages.base import Stage, StageResult, Task
+from pipeline.store.digests import digest
+
+if TYPE_CHECKING:
+    from pipeline.inventory.ninja import Graph
+
+_PATH = re.compile(r"""["']((?:[A-Za-z]:)?/[^"']+)["']|(?:^|(?<=[\s=@,;:]))((?:[A-Za-z]:)?/[^\s=,;:"']+)""")
+_SEARCHED = re.compile(r"""(?<!\S)(?:-I|-L|-isystem|-iquote|-idirafter)\s*(?:"([^"]+)"|(\S+))""")
+_LIBRARY = re.compile(r"(?<!\S)-l([\w.+-]+)")
+_FOUND_BY_SEARCH = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".a", ".so", ".lib", ".cmake")
+_SYSTEM_LIBRARIES = ("/usr/local/lib", "/usr/lib", "/usr/lib64", "/usr/lib/x86_64-linux-gnu")
+_NOT_FILES = ("/dev/", "/proc/", "/sys/")
+
+
+class ListHostFiles(Stage):
+    name, phase, runs_after_failure = "host-files", "build", True
+
+    def applies(self, task: Task) -> bool:
+        return super().applies(task) and not task.work.purpose  # preflight stores nothing
+
+    def inputs(self, task: Task) -> object:
+        return ()  # they are known only afterwards, so the cache checks them when it finds an entry
+
+    def run(self, task: Task) -> StageResult:
+        return StageResult(host_files=host_files(task))
+
+
+def host_files(task: Task) -> dict[str, str]:
+    """The signature of each. A folder that compilers search is listed with a closing slash."""
+    if task.executor.isolated:
+        return {}
+    settings = [*task.component.options.values(), *task.component.env.values(), *task.job.cell.toolchain.env.values()]
+    files = {value for value in settings if Path(value).is_absolute()}
+    folders: set[str] = set()
+    commands = set(settings)
+    for graph in _graphs(task):
+        headers = {path for paths in graph.headers().values() for path in paths}
+        regenerate = graph.producer("build.ninja")
+        files |= headers | {path for edge in filter(None, [*graph.edges, regenerate]) for path in edge.inputs}
+        folders |= set(map(posixpath.dirname, headers))
+        commands |= {edge.command for edge in graph.edges}
+    text = "\n".join(commands).replace("\\", "/")
+    folders |= (searched := set(map("".join, _SEARCHED.findall(text))))
+    files |= set(map("".join, _PATH.findall(text)))
+    for name in set(_LIBRARY.findall(text)):
+        files |= {f"{folder}/lib{name}{end}" for folder in (*searched, *_SYSTEM_LIBRARIES) for end in (".so", ".a")}
+    ours = (task.job.root, *(folder.path for folder in task.job.folders.values()))
+    inside = (*_NOT_FILES, *(f"{path.as_posix()}/" for path in ours))
+    paths = files | {f"{folder}/" for folder in folders}
+    return {p: _signature(p) for p in sorted(paths) if Path(p).is_absolute() and not f"{p}/".startswith(inside)}
+
+
+def host_files_changed(signatures: Mapping[str, str]) -> bool:
+    return any(_signature(path) != signature for path, signature in signatures.items())
+
+
+def _signature(path: str) -> str:
+    """Empty for what is not there. The time of the last status change shows an edit that kept the file's own time."""
+    with suppress(OSError, ValueError):
+        if path.endswith("/"):
+            names = sorted(name for name in os.listdir(path) if name.endswith(_FOUND_BY_SEARCH))  # noqa: PTH208
+            return digest(ascii(names))[:16]
+        found = os.stat(path)  # noqa: PTH116 (a no-change build does this for a thousand files)
+        if stat.S_ISREG(found.st_mode):
+            return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+    return ""
+
+
+def read_graph(task: Task, inside: str = "") -> "Graph | None":
+    from pipeline.inventory.ninja import Graph, Unlisted
+
+    name, below = task.recipe.build_folder
+    seen = posixpath.join(task.executor.locate(name, task.job.folders[name]), below, inside)
+    with suppress(Unlisted):
+        folder, windows = task.recipe.build_path(task.job) / inside, task.job.cell.toolchain.builds_on == "windows"
+        graph = Graph(folder, seen, windows=windows)
+        graph.headers()  # its dependency log may be of an unknown version
+        return graph
+    return None
+
+
+def _graphs(task: Task) -> Iterator["Graph"]:
+    """torch's builder gives an extension a Ninja build of its own, one folder down."""
+    nested = (file.parent.name for file in task.recipe.build_path(task.job).glob("*/build.ninja"))
+    return filter(None, (read_graph(task, inside) for inside in ("", *nested)))
