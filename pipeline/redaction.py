@@ -29,7 +29,8 @@ _URL_VARIABLES = re.compile(r"PIP_|ROCM_PIPELINE_|\w+_PROXY$", re.IGNORECASE)
 _OWN_FIELDS = {
     *("id", "name", "axes", "cell", "cells", "component", "suite", "recipe", "targets", "target", "gpus", "matrix"),
     *("verdict", "status", "state", "kind", "rule", "reason_code", "counts", "executor", "unselected", "started"),
-    *("path", "log", "results", "input", "folder", "inventory", "sha256", "tree", "commit", "inputs", "test_sources"),
+    *("path", "log", "results", "input", "folder", "inventory", "sha256", "tree", "commit", "inputs"),
+    *("test_sources", "manifest"),
 }
 
 
@@ -71,7 +72,9 @@ class _Form:
 
 def _forms(secret: str) -> list[_Form]:
     raw = secret.encode(errors="surrogateescape")
-    escaped = b"".join(map(_escapes, secret))
+    # A shell or a parser of command lines may have dropped its quotes.
+    droppable = "\"'\\" if len(re.sub(r"[\"'\\]", "", secret)) >= SHORTEST_SECRET else ""
+    escaped = b"".join(_escapes(character) + b"?" * (character in droppable) for character in secret)
     literal = max(re.findall(rb"[A-Za-z0-9]*", raw), key=len)
     wide = secret.encode("utf-16-le", "surrogatepass")  # as Windows tools write
     encoded = base64.b64encode(unquote(secret).encode(errors="surrogateescape")).rstrip(b"=")  # an HTTP Basic header
@@ -97,7 +100,7 @@ def _escapes(character: str) -> bytes:
     named = {"&": b"&(?:amp;)?amp;", "<": b"&(?:amp;)?lt;", ">": b"&(?:amp;)?gt;", '"': b"&(?:amp;)?quot;"}
     named |= {"'": rb"""&(?:amp;)?apos;|'"'"'|'\\''""", " ": rb"\+", "$": rb"\$\$", "\t": b"t"}
     special = [named[character]] if character in named else []
-    return rb"\\{0,4}(?:(?i:%s)|%s)" % (b"|".join([*coded, *special]), re.escape(raw))
+    return rb"\\{0,7}(?:(?i:%s)|%s)" % (b"|".join([*coded, *special]), re.escape(raw))
 
 
 class Secrets:

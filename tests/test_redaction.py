@@ -30,6 +30,7 @@ ESCAPES = [
     html.escape,
     quote_plus,
     shlex.quote,
+    lambda text: text.replace('"', ""),
     lambda text: quote(text, safe="").replace("%2F", "%2f"),
     lambda text: repr(text.encode()),
     lambda text: text.encode("ascii", "xmlcharrefreplace").decode(),

@@ -46,6 +46,7 @@ class ComponentRecord(Struct, kw_only=True):
     clean_tree: bool | None = None  # whether it was built in an empty build tree; None if it compiled nothing
     findings: list[Finding] = []  # as first read, with `input` relative to the cell's folder
     notes: list[str] = []
+    warnings: list[str] = []  # the run's notes repeat them, with the cell
     compiler_cache: dict[str, int] = {}  # hits and misses
     test_sources: dict[str, str] = {}  # by suite, the id of the tree in the run's `sources` that it runs from
 
@@ -105,6 +106,10 @@ class Run(Struct, kw_only=True):
     superseded: bool = False  # a later build was started in this folder, and did not get far enough to replace it
     gate: list[str] | None = None  # after `report --gate`: what the release policy still misses
     notes: list[str] = []
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"Warning for {c.id}: {text}" for c in self.cells for part in c.components for text in part.warnings]
 
 
 def component_names(*runs: Run) -> set[str]:

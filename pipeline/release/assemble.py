@@ -1,6 +1,7 @@
 """`release`: what a run that passed its gate can ship, with checksums, record and notes."""
 
 import gzip
+import os
 import shutil
 import tarfile
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from pipeline.config.load import load_matrix
 from pipeline.errors import BadInput, Exit, PipelineError, Problem
+from pipeline.files import copy_folder
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import plan_cells, requested
 from pipeline.record.folder import ARTIFACTS, RunFolder, read_json
@@ -57,8 +59,8 @@ def release(folder: RunFolder, out: Path) -> Release:
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         draft = RunFolder(Path(scratch, "release"))
         files = [file for cell_id, part in parts for file in _gather(folder, cell_id, part, draft.path)]
-        shutil.copyfile(folder.record, draft.record)
-        shutil.copytree(folder.matrix.parent, draft.matrix.parent)
+        draft.write(run)
+        copy_folder(folder.matrix.parent, draft.matrix.parent)
         (draft.path / NOTES).write_bytes(release_notes(View(run), files, left_out).encode())
         sums = "".join(f"{sha256}  {name}\n" for name, sha256 in folder_digests(draft.path).items())
         (draft.path / CHECKSUMS).write_bytes(sums.encode())
@@ -77,7 +79,7 @@ def _gated(folder: RunFolder) -> tuple[Run, dict[str, Cell]]:
     cells = {cell.id: cell for cell in requested(plan_cells(matrix), component_names(run))}
     if faults := [fault for record in run.cells for fault in _alterations(folder, record, cells.get(record.id))]:
         raise BadInput.of(faults[:_MOST_REASONS])
-    run = conclude(folder, run, matrix, gate=True).run
+    run = conclude(folder, run, matrix, gate=True, save=os.access(folder.path, os.W_OK)).run
     reasons = run.gate or []
     if run.verdict == "failed":
         failed = [f"{cell.id} failed" for cell in run.cells if cell.verdict == "failed"]

@@ -9,6 +9,7 @@ from pipeline.errors import Exit, MachineError, worst
 from pipeline.plan.expand import plan_cells, requested
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import Run, component_names
+from pipeline.redaction import mask_record
 from pipeline.report.files import write_reports
 from pipeline.run.baseline import compare_with_baseline
 from pipeline.run.findings import explained_findings
@@ -37,6 +38,7 @@ def conclude(
     *,
     gate: bool = False,
     promises: bool = True,
+    save: bool = True,
 ) -> Finished:
     planned, present = requested(plan_cells(matrix), component_names(run)), {cell.id for cell in run.cells}
     cells = [cell for cell in planned if cell.id in present]
@@ -55,6 +57,9 @@ def conclude(
         if gate
         else None
     )
-    folder.write(compute_verdict(run))
-    write_reports(folder, run)
+    run.notes = list(dict.fromkeys([*run.notes, *run.warnings]))
+    run = mask_record(compute_verdict(run))
+    if save:
+        folder.write(run)
+        write_reports(folder, run)
     return Finished(folder, run, matrix.hint, faults)
