@@ -83,6 +83,25 @@ class CompilerCache(Model):
     network: bool = Field(False, description="Gives compile steps the network, for remote storage.")
 
 
+class TestImage(Model):
+    """Where a wheel's check and the suites run, if not in the builder's image."""
+
+    __test__ = False
+
+    dockerfile: LocalPath | None = None
+    args: Settings = {}
+    image: Word | None = None
+    python: Word | None = Field(None, description="By default, the toolchain's.")
+    env: Settings = {}
+    path: Words = []
+
+    @model_validator(mode="after")
+    def _check_image(self) -> Self:
+        if bool(self.dockerfile) == bool(self.image):
+            raise ValueError("give either a 'dockerfile' or an 'image'")
+        return self
+
+
 class Toolchain(Model):
     dockerfile: LocalPath | None = None
     args: Settings = {}
@@ -99,6 +118,7 @@ class Toolchain(Model):
     path: Words = []
     versions: dict[Name, list[Scalar]] = Field({}, description="Commands whose output each run records.")
     compiler_cache: CompilerCache = CompilerCache()
+    test_image: TestImage | None = None
 
     @model_validator(mode="after")
     def _check_image(self) -> Self:
@@ -106,6 +126,8 @@ class Toolchain(Model):
             raise ValueError("give 'dockerfile' or 'image', not both")
         if self.executor == "docker" and not (self.dockerfile or self.image):
             raise ValueError("give a 'dockerfile' or an 'image', or set 'executor: host'")
+        if self.test_image and not (self.dockerfile or self.image):
+            raise ValueError("a 'test_image' needs a toolchain that has a 'dockerfile' or an 'image'")
         return self
 
 

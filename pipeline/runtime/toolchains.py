@@ -1,5 +1,6 @@
 """From a matrix's toolchain to an executor that is ready for steps."""
 
+import dataclasses
 import sys
 import threading
 from collections.abc import Callable
@@ -62,6 +63,14 @@ class Toolchains:
             where = "this machine" if self.kind(cell) == "host" else "this Docker engine"
             return f"builds on {wanted}, and {where} runs {system}"
         return None
+
+    def for_tests(self, cell: Cell) -> Cell:
+        """Returns the cell with its test image in the builder's place."""
+        toolchain, image = cell.toolchain, cell.toolchain.test_image
+        if not image or self.kind(cell) == "host":
+            return cell
+        changes = {**dict(image), "python": image.python or toolchain.python, "versions": {}, "test_image": None}
+        return dataclasses.replace(cell, toolchain=toolchain.model_copy(update=changes))
 
     def ready(self, cell: Cell) -> PreparedToolchain:
         """Builds the image if need be, so the first call belongs in the main thread, where Ctrl-C arrives."""
