@@ -8,6 +8,7 @@ toolchains:
     # AMD's builder, from TheRock's workflows: gcc 13, every Python and ccache, but no ROCm.
     image: ghcr.io/rocm/therock_build_manylinux_x86_64@sha256:cf4f6d9909056906e4a1c0bc4c245658a0af4c6a6174082a86adfa2d518b7aeb
     python: /opt/python/${python_tag}-${python_tag}/bin/python
+    test_image: {dockerfile: ../docker/no-rocm.Dockerfile, python: python3}  # it has only Python 3.12
     rocm: &rocm
       index: https://repo.amd.com/rocm/whl-multi-arch/
       version: 7.14.0

@@ -3,6 +3,7 @@
 toolchains:
   debian-torch:
     dockerfile: ../docker/debian-torch.Dockerfile
+    test_image: {dockerfile: ../docker/debian-torch-test.Dockerfile}  # it has no compiler
     system_packages: true  # torch is the image's
     versions:
       torch: [dpkg-query, --show, python3-torch]

@@ -73,3 +73,14 @@ suites:
     <<: *audio
     tests: test/torchaudio_unittest/models/decoder/cuda_ctc_decoder_test.py
     expect: 3
+
+  # All of the project's tests, about 4,800.
+  torchaudio-full:
+    <<: *audio
+    required: false
+    files: [test/**, examples/**, version.txt]
+    requirements: [pytest, expecttest, numpy, parameterized, scipy, torchcodec]
+    tests: test/torchaudio_unittest
+    env:
+      TORCHAUDIO_TEST_WITH_ROCM: ${is_rocm}
+    timeout: 3h

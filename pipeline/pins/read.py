@@ -181,6 +181,8 @@ def _toolchain_pins(name: str, toolchain: Toolchain, table: Table) -> Iterator[P
         yield replace(pin, kind="rocm", address=toolchain.rocm.index)
     if toolchain.image:
         yield replace(_written(name, toolchain.image, table, "image"), kind="image")
+    if toolchain.test_image and (image := toolchain.test_image.image):
+        yield replace(_written(f"{name}.test_image", image, table[Text("test_image")], "image"), kind="image")
 
 
 def _written(name: str, value: str | None, table: Table, key: str) -> Pin:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.executors.base import Step
+from pipeline.recipes import sdk
 from pipeline.recipes.job import Job
 
 
@@ -16,6 +17,7 @@ class TestSetup:
     steps: Sequence[Step] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     path: tuple[str, ...] = ()
+    launcher: tuple[str, ...] = ()  # goes before every command of the suite
 
 
 class Recipe:
@@ -37,7 +39,11 @@ class Recipe:
         return []
 
     def build(self, job: Job) -> list[Step]:
-        """Steps that leave the artifacts in `out`, and check them."""
+        """Steps that leave the artifacts in `out`."""
+        return []
+
+    def check(self, job: Job) -> list[Step]:
+        """Steps that install the artifacts in `out`, and a last one that tries them."""
         return []
 
     def command(self, job: Job, name: str, *argv: str) -> Step:
@@ -47,16 +53,19 @@ class Recipe:
     def audited_targets(self, job: Job) -> tuple[str, ...]:
         return job.cell.targets if self.makes_device_code else ()
 
-    def test_setup(self, job: Job, requirements: Sequence[str]) -> TestSetup:
+    def test_setup(self, job: Job, requirements: Sequence[str], *, with_sdk: bool = False) -> TestSetup:
         python, env = job.cell.toolchain.python, {"ARTIFACTS_DIR": "${artifacts}"}
+        path: tuple[str, ...] = ()
+        if with_sdk and not sdk.rocm_packages(job.cell):  # only the recipes of wheels install ROCm's packages
+            env, path = env | sdk.test_environment(job.cell), tuple(sdk.sdk_path(job.cell))
         if not requirements:
-            return TestSetup(python, env=env)
+            return TestSetup(python, env=env, path=path)
         inner = venv_python(job, "${build}/venv")
         steps = [
             job.step("venv", python, "-m", "venv", "--system-site-packages", "${build}/venv"),
             job.step("requirements", inner, "-m", "pip", "install", *requirements, network=True),
         ]
-        return TestSetup(inner, steps, env)
+        return TestSetup(inner, steps, env, path)
 
     def build_path(self, job: Job) -> Path:
         name, inside = self.build_folder

@@ -14,6 +14,7 @@ from pipeline.store.digests import digest
 VENV = "${build}/venv"
 _CHECK_VENV = "${build}/check"
 _TEST_VENV = "${kept}/venv"
+_SDK_TEST_VENV = "${kept}/sdk"
 _PIP_CACHE = digest("pip")[:8]  # named like a workspace, so that `clean` trims it
 
 
@@ -21,6 +22,7 @@ class PythonProject(Recipe):
     builds_in_source = True
     build_folder = ("src", "build")
     requirement_files: tuple[str, ...] = ()
+    check_flags: tuple[str, ...] = ()  # for check_wheel.py
 
     def uses_torch(self, job: Job) -> bool:
         """And so the cell's ROCm."""
@@ -58,13 +60,14 @@ class PythonProject(Recipe):
             self.command(job, name, *finish, *version, *(f"--include={glob}" for glob in include)),
         ]
 
-    def check(self, job: Job, *words: str) -> list[Step]:
+    def check(self, job: Job) -> list[Step]:
         """As a user would get it: a new environment, none of the build's variables, and away from the source."""
         contents = [*self._rocm(job, "libraries"), *_wheels(job, "${out}")]
         modules = ["--modules", *job.component.imports] if job.component.imports else ["--wheels=${out}"]
+        importing = self.check_in(job, "check", _CHECK_VENV, *self.check_flags, *modules)
         return [
             _venv(job, "install", _CHECK_VENV, contents, job.component.requirements),
-            self.check_in(job, "check", _CHECK_VENV, *words, *modules),
+            replace(importing, env=job.cell.toolchain.env, pass_env=()),
         ]
 
     def check_in(self, job: Job, name: str, venv: str, *words: str) -> Step:
@@ -73,13 +76,17 @@ class PythonProject(Recipe):
         argv = [venv_python(job, venv), "-I", "${scripts}/check_wheel.py", *(torch if self.uses_torch(job) else [])]
         return replace(job.step(name, *argv, *words, cwd="${build}", path=_installed_rocm(job)), network=False)
 
-    def test_setup(self, job: Job, requirements: Sequence[str]) -> TestSetup:
-        devices = (f"device-{target}" for target in job.cell.targets)
-        contents = [*self._rocm(job, "libraries", *devices), *_wheels(job, "${artifacts}")]
-        requirements = ["pytest", *job.component.requirements, *requirements]
-        step = _venv(job, "environment", _TEST_VENV, contents, requirements)
-        path = (_scripts_of(job, _TEST_VENV), *_installed_rocm(job))
-        return TestSetup(venv_python(job, _TEST_VENV), [step], {"ARTIFACTS_DIR": "${artifacts}"}, path)
+    def test_setup(self, job: Job, requirements: Sequence[str], *, with_sdk: bool = False) -> TestSetup:
+        with_sdk = with_sdk and self.uses_torch(job) and job.cell.backend == "rocm"
+        venv, extras = (_SDK_TEST_VENV, ["libraries", "devel"]) if with_sdk else (_TEST_VENV, ["libraries"])
+        extras += [f"device-{target}" for target in job.cell.targets]
+        contents = [*self._rocm(job, *extras), *_wheels(job, "${artifacts}")]
+        step = _venv(job, "environment", venv, contents, ["pytest", *job.component.requirements, *requirements])
+        python, env, scripts = venv_python(job, venv), {"ARTIFACTS_DIR": "${artifacts}"}, _scripts_of(job, venv)
+        if not with_sdk:
+            return TestSetup(python, [step], env, (scripts, *_installed_rocm(job)))
+        env, path = env | sdk.test_environment(job.cell), (scripts, *sdk.sdk_path(job.cell))
+        return TestSetup(python, [step], env, path, launcher=(python, "${scripts}/launch.py", "--"))
 
     def _rocm(self, job: Job, *extras: str) -> list[str]:
         if not self.uses_torch(job) or not (rocm := sdk.rocm_packages(job.cell)):

@@ -16,6 +16,7 @@ _GCC_FALSE_ALARMS = "-Wno-error=maybe-uninitialized -Wno-error=uninitialized -Wn
 
 
 class PyTorch(PythonProject):
+    check_flags = ("--same-version",)
     requirement_files = ("requirements.txt", "requirements-build.txt")
 
     def hipify(self, job: Job) -> list[Step]:
@@ -43,7 +44,6 @@ class PyTorch(PythonProject):
             self.command(job, "package", *_TREE, "prune"),
             # scikit-build-core leaves out what git ignores.
             *self.package(job, "package", "torch/_rocm_init.py", "torch/lib/*.dll"),
-            *self.check(job, "--same-version"),
         ]
 
     def environment(self, job: Job) -> dict[str, str]:

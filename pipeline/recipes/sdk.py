@@ -46,6 +46,18 @@ def sdk_environment(cell: Cell) -> dict[str, str]:
     return env
 
 
+def test_environment(cell: Cell) -> dict[str, str]:
+    """For tests that compile code. A test image need have no compiler of its own."""
+    env, root = sdk_environment(cell), rocm_root(cell)
+    if not rocm_packages(cell) or on_windows(cell):
+        return env
+    system = f"{root}/lib/rocm_sysdeps"
+    env |= {"CC": f"{root}/lib/llvm/bin/clang", "CXX": f"{root}/lib/llvm/bin/clang++"}
+    env |= dict.fromkeys(("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"), f"{system}/include")
+    env |= dict.fromkeys(("LIBRARY_PATH", "LD_LIBRARY_PATH"), f"{root}/lib/host-math/lib:{system}/lib")
+    return env | {"PKG_CONFIG_PATH": f"{system}/lib/pkgconfig"}
+
+
 def compiler_cache_environment(cell: Cell) -> dict[str, str]:
     """For hipcc, which CMake's launchers miss. Wrapping clang itself can leave torch CPU-only."""
     tool = cell.toolchain.compiler_cache.tool

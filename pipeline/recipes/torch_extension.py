@@ -18,7 +18,7 @@ class TorchExtension(PythonProject):
         ]
 
     def build(self, job: Job) -> list[Step]:
-        return [*self.package(job, "build", launch=_launch(job)), *self.check(job)]
+        return self.package(job, "build", launch=_launch(job))
 
     def environment(self, job: Job) -> dict[str, str]:
         backend, tool = job.cell.backend, job.cell.toolchain.compiler_cache.tool

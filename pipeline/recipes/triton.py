@@ -21,7 +21,7 @@ class Triton(PythonProject):
         return [self.build_environment(job)]
 
     def build(self, job: Job) -> list[Step]:
-        return [*self.package(job, "build"), *self.check(job)]
+        return self.package(job, "build")
 
     def environment(self, job: Job) -> dict[str, str]:
         tool, local = job.cell.toolchain.compiler_cache.tool, sdk.local_version(job)

@@ -1,7 +1,6 @@
 """A wheel that exists already, for others to build against. It is checked like one that was built here."""
 
 from pipeline.config.matrix import wheel_project
-from pipeline.executors.base import Step
 from pipeline.plan.expand import needed_by
 from pipeline.recipes.job import Job
 from pipeline.recipes.python_project import PythonProject
@@ -16,6 +15,3 @@ class Wheel(PythonProject):
         """Whether the wheel is torch or needs it."""
         needs = (job.cell.components[name] for name in needed_by(job.cell, [job.name]))
         return any(need.recipe == "pytorch" or wheel_project(need.source) == "torch" for need in needs)
-
-    def build(self, job: Job) -> list[Step]:
-        return self.check(job)

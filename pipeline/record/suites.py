@@ -42,6 +42,7 @@ class SuiteRecord(Struct, kw_only=True):
     reused: bool = False
     faults: dict[str, str] = {}  # what failed it other than its tests, by kind: empty, all-skipped, count, report, ...
     gpus: list[str] = []  # the target of each GPU that it had
+    image: str | None = None  # the id of the image that it ran in
     expected: int | None = None  # the fewest passes, over all shards
     partition: str | None = None  # equal in shards that split the same tests in the same way
     skip_reasons: dict[str, int] = {}  # the commonest

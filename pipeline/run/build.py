@@ -100,7 +100,8 @@ def _build(context: Context, request: BuildRequest, progress: Progress) -> Finis
 def _local_inputs(matrix: Matrix) -> list[Path]:
     parts = matrix.components.values()
     paths = [part.source.path for part in parts] + [patch.file for part in parts for patch in part.patches]
-    return [path for path in (*paths, *(tools.dockerfile for tools in matrix.toolchains.values())) if path]
+    images = [image for tools in matrix.toolchains.values() for image in (tools, tools.test_image) if image]
+    return [path for path in (*paths, *(image.dockerfile for image in images)) if path]
 
 
 def _fetch_all(context: Context, cells: Sequence[Cell]) -> None:

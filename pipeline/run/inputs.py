@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from pipeline.config.load import load_matrix
-from pipeline.config.matrix import Component, Matrix, RecordedPin, Toolchain
+from pipeline.config.matrix import Component, Matrix, RecordedPin, TestImage, Toolchain
 from pipeline.config.pins import Source, TriedSource
 from pipeline.images.dockerfile import context_files
 from pipeline.plan.expand import plan_cells
@@ -99,7 +99,7 @@ class _Keeper:
 
     def _model(self, model: BaseModel, component: Component | None) -> dict[str, Any]:
         special: dict[str, Any] = {}
-        if isinstance(model, Toolchain) and model.dockerfile:
+        if isinstance(model, Toolchain | TestImage) and model.dockerfile:
             special["dockerfile"] = self._copy(model.dockerfile, [model.dockerfile, *context_files(model.dockerfile)])
         if isinstance(model, Source) and model.path and component:
             special = self._local_source(model, model.path, component)

@@ -82,7 +82,7 @@ def _run_tests(
     with watching(context, [cell.id for cell in cells]) as progress:
         for cell in cells:
             if not context.toolchains.obstacle(cell):
-                context.toolchains.ready(cell)
+                context.toolchains.ready(context.toolchains.for_tests(cell))
         try:
             context.each(test_both, cells, context.resources.side_by_side(cells))
         except KeyboardInterrupt:

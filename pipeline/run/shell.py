@@ -13,6 +13,7 @@ from pipeline.record.run import CellRecord, ComponentRecord, Run, component_name
 from pipeline.runtime.context import Context
 from pipeline.stages.base import Task
 from pipeline.stages.cell_work import CellWork, product_of
+from pipeline.stages.check import Check
 from pipeline.stages.incremental import invalidate_stamp
 from pipeline.stages.order import stages_of
 from pipeline.stages.workspace import as_run
@@ -50,7 +51,8 @@ def enter(
         context.notify(f"the step that failed: {shlex.join(failed.commands[-1])}")
     with context.store.lock(job.root.name):
         invalidate_stamp(task)
-        return task.executor.interact(step)
+        cell = context.toolchains.for_tests(cell) if like in Check().plan(task) else cell
+        return context.toolchains.ready(cell).executor.interact(step)
 
 
 def _cell(run: Run, cell_id: str | None) -> CellRecord:

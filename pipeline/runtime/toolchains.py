@@ -69,7 +69,12 @@ class Toolchains:
         toolchain, image = cell.toolchain, cell.toolchain.test_image
         if not image or self.kind(cell) == "host":
             return cell
-        changes = {**dict(image), "python": image.python or toolchain.python, "versions": {}, "test_image": None}
+        changes: dict[str, object] = {
+            **dict(image),
+            "python": image.python or toolchain.python,
+            "versions": {},
+            "test_image": None,
+        }
         return dataclasses.replace(cell, toolchain=toolchain.model_copy(update=changes))
 
     def ready(self, cell: Cell) -> PreparedToolchain:

@@ -2,6 +2,7 @@
 
 from pipeline.stages.audit import Audit
 from pipeline.stages.base import Phase, Stage
+from pipeline.stages.check import Check
 from pipeline.stages.check_configuration import CheckConfiguration
 from pipeline.stages.compile import Compile
 from pipeline.stages.configure import Configure
@@ -25,6 +26,7 @@ STAGES: tuple[Stage, ...] = (
     CheckConfiguration(),
     FirstObjects(),
     Compile(),
+    Check(),
     Audit(),
     KeepRejectedWheel(),
     GatherEvidence(),
@@ -39,10 +41,10 @@ def stages_of(phase: Phase) -> list[Stage]:
 
 def configure_stages() -> list[Stage]:
     """For `--until configure`: the build stages without compiling and auditing."""
-    return [stage for stage in stages_of("build") if not isinstance(stage, Compile | Audit)]
+    return [stage for stage in stages_of("build") if not isinstance(stage, Compile | Check | Audit)]
 
 
 def build_stages_with(prediction: Stage) -> list[Stage]:
     """For preflight: the build stages, with `prediction` in the place of compiling and auditing."""
-    kept = [stage for stage in stages_of("build") if not isinstance(stage, FirstObjects | Audit)]
+    kept = [stage for stage in stages_of("build") if not isinstance(stage, FirstObjects | Check | Audit)]
     return [prediction if isinstance(stage, Compile) else stage for stage in kept]

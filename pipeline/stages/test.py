@@ -1,6 +1,7 @@
 """Runs a cell's suites by shard. It reads only the run's folder, so it works on a machine that did not build."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from pipeline.stages.suite_sources import kept_tree, pinned_skips
 from pipeline.store.digests import file_digest
 from pipeline.store.entries import remove_folder
 from pipeline.suites.environment import SuiteEnvironment
-from pipeline.suites.gates import in_order, unmet_gate
+from pipeline.suites.gates import gpus_needed, in_order, unmet_gate
 from pipeline.suites.gpu_choice import gpus_taken, usable_gpus
 from pipeline.suites.results import timings
 from pipeline.suites.running import planned_steps, run_suite
@@ -61,22 +62,26 @@ class Test(Stage):
         job = _job_with(task, task.job.needs, Path("<artifacts>"))
         for name, suite in job.cell.suites.items():
             if suite.component == task.name:
-                setup = task.recipe.test_setup(job, suite.requirements)
+                setup = task.recipe.test_setup(job, suite.requirements, with_sdk=suite.rocm_sdk)
                 yield from setup.steps
-                yield from planned_steps(job.folders, setup.env, setup.python, job.cell, name, suite)
+                yield from planned_steps(
+                    job.folders, setup.env, setup.python, job.cell, name, suite, launcher=setup.launcher
+                )
 
     def inputs(self, task: Task) -> object:
         work, cell, suite, shard = task.work, task.work.cell, _suite(task), _shard(task)
         if _usable_gpus(task) or suite.network or suite.benchmarks or not _testing(work).selection.reuse:
             return None
-        setup = task.recipe.test_setup(_job(task), suite.requirements)
+        job = _job(task)
+        setup = task.recipe.test_setup(job, suite.requirements, with_sdk=suite.rocm_sdk)
         return (
             (cell.axes, cell.backend, shard.folder),
             task.record.test_sources[shard.name],
             [work.components[name].artifacts for name in needed_by(cell, [task.name])],
             suite.model_dump(mode="json", exclude={"skip_files", "required"}),
             [file_digest(file) for file in suite.skip_files],
-            (step_inputs(setup.steps), setup.python, setup.env, setup.path, cell.toolchain.env),
+            (step_inputs(setup.steps), setup.python, setup.env, setup.path, job.cell.toolchain.env),
+            task.context.toolchains.ready(job.cell).executor.identity,
             _timings(task),
         )
 
@@ -89,12 +94,13 @@ class Test(Stage):
     def run(self, task: Task) -> StageResult:
         work, suite, shard, given = task.work, _suite(task), _shard(task), _reserve_gpus(task)
         job = _job(task, given[0] if suite.gate.limit_gpus else 0)
-        setup, toolchain = task.recipe.test_setup(job, suite.requirements), work.cell.toolchain
+        setup = task.recipe.test_setup(job, suite.requirements, with_sdk=suite.rocm_sdk)
+        toolchain, ready = job.cell.toolchain, task.context.toolchains.ready(job.cell)
         work.announce(f"test {shard.name}" + (f" {shard.shard}/{shard.shards}" if shard.shards > 1 else ""))
         _open_workspace(task, job)
-        task.held.enter_context(task.executor.session())
+        task.held.enter_context(ready.executor.session())
         remove_folder(task.folder)
-        done = run_steps(task.executor, setup.steps, replace(work.output, announce=lambda text: None), shard.folder)
+        done = run_steps(ready.executor, setup.steps, replace(work.output, announce=lambda text: None), shard.folder)
         if not done.ok:
             reason = f"its environment could not be set up: {done.findings[0].message}"
             failed = structs.replace(shard.not_run(NONE), status="failed", reason=reason, reason_code="")
@@ -102,7 +108,7 @@ class Test(Stage):
             return StageResult(done.stages, done.findings, suite=failed)
         env, path = {**setup.env, **toolchain.env}, (*setup.path, *toolchain.path)
         result = run_suite(
-            SuiteEnvironment(task.executor, job.folders, env, path, setup.python),
+            SuiteEnvironment(ready.executor, job.folders, env, path, setup.python, setup.launcher),
             work.cell,
             shard.name,
             suite,
@@ -118,7 +124,29 @@ class Test(Stage):
         written = [*job.folders.values(), Folder(work.output.folder, writable=True)]
         if result.status == "failed" and (full := full_disk(written)):
             raise MachineError(f"Suite {shard.name} could not run to its end. {full}")
+        result.image = ready.record.image_id
         return StageResult(suite=result)
+
+
+def batches(tasks: Iterable[Task]) -> Iterator[tuple[list[Task], int]]:
+    """Groups consecutive shards that can share a machine's GPUs. Each batch comes with how many may run at once."""
+    batch: list[Task] = []
+    for task in tasks:
+        gate, names = _suite(task).gate, {_shard(other).name for other in batch}
+        if batch and not (gate.limit_gpus and _suite(batch[0]).gate.limit_gpus and names.isdisjoint(gate.after)):
+            yield batch, _at_once(batch)
+            batch = []
+        batch.append(task)
+    if batch:
+        yield batch, _at_once(batch)
+
+
+def _at_once(batch: list[Task]) -> int:
+    if len(batch) == 1 or any(_suite(task).benchmarks for task in batch):
+        return 1
+    with suppress(MachineError):  # each shard then reports it
+        return max(len(_usable_gpus(task)) // gpus_needed(_suite(task).gate) for task in batch)
+    return 1
 
 
 def _testing(work: CellWork) -> Testing:
@@ -192,7 +220,8 @@ def _job_with(task: Task, dependencies: Mapping[str, Path], artifacts: Path | No
     """Tests get a workspace of their own, in which they may write. Suites that run side by side get one each."""
     work = task.work
     root = workspace(task.context.store.root, "test", work.matrix.name, work.cell.id, task.name, first_gpu)
-    return Job(cell=work.cell, name=task.name, root=root, needs=dependencies, artifacts=artifacts, writable_source=True)
+    cell = task.context.toolchains.for_tests(work.cell)
+    return Job(cell=cell, name=task.name, root=root, needs=dependencies, artifacts=artifacts, writable_source=True)
 
 
 def _open_workspace(task: Task, job: Job) -> None:
