@@ -29,7 +29,7 @@ def resolved(trees: Trees, source: Source, notify: Notify = silent, file_at: Fil
         return source
     if not isinstance(source, DependentSource):
         raise BadInput("only the source of a component can have 'pinned_by'")
-    torch = _commit_of_wheel(trees, source, notify) if wheel_project(source.torch) else source.torch
+    torch = _holder_of_pins(trees, source.torch, notify)
     try:
         pins = named_pins(_reader(trees, torch, notify, file_at), source.component, source.repository)
     except MachineError as fault:
@@ -58,18 +58,14 @@ def resolved(trees: Trees, source: Source, notify: Notify = silent, file_at: Fil
     return source.model_copy(update={"repository": repository, "commit": commit})
 
 
-def _commit_of_wheel(trees: Trees, source: DependentSource, notify: Notify) -> Source:
-    """A wheel holds no pins, but it names its commit."""
+def _holder_of_pins(trees: Trees, torch: Source, notify: Notify) -> Source:
+    """A wheel that `--source` put in a repository's place holds no pins, but it names its commit there."""
+    if not (isinstance(torch, TriedSource) and torch.replaces and wheel_project(torch)):
+        return torch
     from pipeline.sources.wheel_origin import wheel_origin
 
-    wheel = source.torch
-    if not (isinstance(wheel, TriedSource) and wheel.replaces):
-        raise NotPinned(
-            f"{source.component} is pinned by {source.pinned_by}, which is a wheel of no known repository; "
-            "give it a pin of its own"
-        )
-    origin = wheel_origin(download(wheel, store=trees.store, notify=notify), str(wheel.path or file_name(wheel)))
-    return Source(repository=wheel.replaces, commit=origin.commit)
+    origin = wheel_origin(download(torch, store=trees.store, notify=notify), str(torch.path or file_name(torch)))
+    return Source(repository=torch.replaces, commit=origin.commit)
 
 
 def _reader(trees: Trees, torch: Source, notify: Notify, file_at: FileAt | None) -> ReadFile:
