@@ -68,3 +68,7 @@ class MachineError(PipelineError):
     def reason(self) -> str:
         """As a run records it, for what did not run."""
         return str(self)
+
+
+class DamagedCache(MachineError):
+    """The damaged files have been removed, so the command succeeds if it is run again."""

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pipeline.console import inert, write_line
-from pipeline.errors import BadInput, MachineError, PipelineError, Problem
+from pipeline.errors import BadInput, DamagedCache, MachineError, PipelineError, Problem
 from pipeline.redaction import reset_secrets
 from pipeline.text import suggestion
 
@@ -98,7 +98,11 @@ def _dispatch(words: list[str]) -> int:
     parser = _Parser(prog=f"rocm-pipeline {words[0]}", description=COMMANDS[words[0]], allow_abbrev=False)
     parser.add_argument("--json", action="store_true", help="print one JSON document; progress goes to standard error")
     command.add_arguments(parser)
-    return int(command.run(parser.parse_args(words[1:])))
+    try:
+        return int(command.run(parser.parse_args(words[1:])))
+    except DamagedCache:
+        write_line(sys.stderr, "rocm-pipeline: removed damaged files from the source cache; starting again")
+        return int(command.run(parser.parse_args(words[1:])))
 
 
 def _without_command(words: list[str]) -> int:

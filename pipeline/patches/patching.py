@@ -45,9 +45,7 @@ def apply_patches(
         whole = quick.tree == tree or trees.has(quick.tree)
         return quick if whole else _apply_queue(target, tree, patches, verify=True)
 
-    patched = trees.healing(make, again=lambda: _apply_queue(target, tree, patches, verify=True))
-    trees.made_by(patched.tree, lambda: _apply_queue(target, tree, patches, verify=True))
-    return patched
+    return trees.healing(make, again=lambda: _apply_queue(target, tree, patches, verify=True))
 
 
 def _apply_queue(target: Target, tree: str, patches: Sequence[Patch], verify: bool) -> Patched:

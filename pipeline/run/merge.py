@@ -15,6 +15,7 @@ from pipeline.record.folder import ARTIFACTS, Opened, RunFolder
 from pipeline.record.reasons import DEFERRED, NOT_REPORTED
 from pipeline.record.run import UNPATCHED, CellRecord, ComponentRecord, Run, component_names
 from pipeline.record.suites import SuiteRecord
+from pipeline.run.same_inputs import require_same_inputs, with_plainest_inputs
 from pipeline.run.verdicts import compute_verdict
 from pipeline.stages.planned import planned_cell
 from pipeline.store.digests import digest
@@ -30,11 +31,11 @@ def open_runs(folders: Iterable[RunFolder]) -> list[Opened]:
     runs.sort(key=lambda opened: (digest(msgspec.structs.replace(opened[1], unselected=[])), opened[0].path))
     (first_folder, first), *others = runs
     baseline = _baseline_of(first_folder, first)
+    same = {first.inputs}
     for folder, run in others:
-        if run.inputs != first.inputs:
-            raise BadInput(
-                f"cannot be merged with {first_folder.path}: the matrix, pins or patches differ", folder.path
-            )
+        if run.inputs not in same:
+            require_same_inputs((first_folder, first), (folder, run))
+            same.add(run.inputs)
         if _baseline_of(folder, run) != baseline:
             raise BadInput(f"cannot be merged with {first_folder.path}: the baselines differ", folder.path)
     return runs
@@ -73,7 +74,7 @@ def merge(runs: Sequence[Opened], matrix: Matrix, into: RunFolder, *, whole: boo
     merged = _merge(runs, planned, into)
     if whole:
         merged.unselected = []
-    shutil.copytree(runs[0][0].matrix.parent, into.matrix.parent)
+    shutil.copytree(with_plainest_inputs(runs)[0].matrix.parent, into.matrix.parent)
     for folder, _ in runs:
         for archive in folder.path.glob("sources/*.tar.gz"):
             if not (kept := into.path / "sources" / archive.name).exists():
@@ -99,7 +100,7 @@ def _merge(runs: Sequence[Opened], planned: list[CellRecord], into: RunFolder) -
     earliest = min((run for _, run in runs), key=lambda run: (run.started, run.arguments))
     merged = Run(
         matrix=earliest.matrix,
-        inputs=earliest.inputs,
+        inputs=with_plainest_inputs(runs)[1].inputs,
         started=earliest.started,
         seconds=max(run.seconds for _, run in runs),
         arguments=earliest.arguments,

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -44,10 +43,7 @@ class Context:
         self.on_note(text)
 
     def subset(self, tree: str, globs: Sequence[str]) -> str:
-        make = partial(self.trees.subset, tree, globs)
-        part = self.once(("subset", tree, tuple(globs)), lambda: self.trees.healing(make))
-        self.trees.made_by(part, make)
-        return part
+        return self.once(("subset", tree, tuple(globs)), lambda: self.trees.subset(tree, globs))
 
     def shared_checkout(self, tree: str) -> Path:
         """A folder with the tree's files, which no step may write to."""

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from pipeline.errors import MachineError
+from pipeline.errors import DamagedCache
 from pipeline.files import write_atomically
 from pipeline.sources import git
 from pipeline.store.digests import digest
@@ -28,10 +28,6 @@ _DAMAGE = re.compile(
 )
 _NO_ROOM = 2**16  # bytes
 Value = TypeVar("Value")
-
-
-class Damaged(MachineError):
-    """The damaged files are gone by now, so making the content again succeeds."""
 
 
 class Entry(NamedTuple):
@@ -105,7 +101,7 @@ class Objects:
         said = git.text(done.stderr)
         if done.returncode and _DAMAGE.search(said) and not re.search("No space left|quota|Permission denied", said):
             self._drop_damaged()
-            raise Damaged(
+            raise DamagedCache(
                 f"the source cache in {self.root} was damaged ({git.complaint(done)}). "
                 "The damaged part is removed; run the command again"
             )

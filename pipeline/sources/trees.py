@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from pipeline.errors import DamagedCache
 from pipeline.sources import git
-from pipeline.sources.objects import Damaged, Objects
+from pipeline.sources.objects import Objects
 from pipeline.store.digests import digest
 from pipeline.store.entries import Store, remove_folder
 
@@ -54,7 +55,7 @@ class Trees:
         """If `work` meets a damaged object, makes every known tree anew and tries once more."""
         try:
             return work()
-        except Damaged:
+        except DamagedCache:
             for make in list(self._makers.values()):
                 make()
             return (again or work)()

@@ -166,6 +166,3 @@ class Stage:
 
     def run(self, task: Task) -> StageResult:
         raise NotImplementedError
-
-    def recorded(self, task: Task) -> None:
-        """Called once its result, made or reused, is in the record."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.config.matrix import Matrix
-from pipeline.errors import MachineError
+from pipeline.errors import DamagedCache, MachineError
 from pipeline.plan.cells import Cell
 from pipeline.record.folder import RunFolder
 from pipeline.record.reasons import INTERRUPTED, NONE, Reason
@@ -93,6 +93,8 @@ class CellWork:
         """What this machine cannot do for one cell does not stop the others."""
         try:
             yield
+        except DamagedCache:
+            raise  # the command starts again
         except MachineError as error:
             self.fault = error
             self.stop(Reason(error.reason, "machine-fault"))

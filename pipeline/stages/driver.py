@@ -133,8 +133,6 @@ def run_task(task: Task, stages: Sequence[Stage]) -> Path | None:
             work.testing.save()
         result, entry = cached(task, stages, partial(run_stages, task, stages))
         _record(task, result)
-        for stage in stages if result.ok else ():
-            stage.recorded(task)
         return entry
     return None
 

@@ -8,7 +8,6 @@ from pipeline.recipes import recipe_of
 from pipeline.recipes.job import Job, step_inputs, workspace
 from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.stages.cell_work import CellWork
-from pipeline.stages.rehipify import Rehipify
 
 
 class Hipify(Stage):
@@ -40,12 +39,6 @@ class Hipify(Stage):
                 if not task.recipe.compiles:
                     context.share_checkout(result.tree, job.root)
         return result
-
-    def recorded(self, task: Task) -> None:
-        remake = Rehipify(
-            task.context, task.executor, _job(task), task.work.untranslated[task.name], _translators(task), task.tree
-        )
-        task.context.trees.made_by(task.tree, remake)
 
 
 def _job(task: Task) -> Job:
