@@ -7,13 +7,14 @@ from pathlib import Path
 import msgspec
 
 from pipeline.cli.output import print_json, progress
-from pipeline.cli.runs import add_machine_options
+from pipeline.cli.runs import add_machine_options, shard
 from pipeline.cli.selection import add_matrix, add_select, add_try, chosen_matrix, try_arguments, with_tries
 from pipeline.config.values import parse_seconds
 from pipeline.errors import BadInput, Exit
 from pipeline.preflight.command import DEFAULT_BUDGET, PreflightRequest, PreflightResult, preflight
 from pipeline.preflight.extension.command import ExtensionRequest, matrix_for, preflight_extensions
 from pipeline.record.folder import RunFolder
+from pipeline.record.preflight import find_preflights
 from pipeline.redaction import without_credentials
 from pipeline.report.preflight import print_preflight, publish_preflight
 from pipeline.run.watching import watching
@@ -32,6 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help=f"for compiling each component of a cell, such as 10m (default with --inventory: {DEFAULT_BUDGET}s)",
     )
+    parser.add_argument("--shard", type=shard, metavar="N/M", help="compile this part of the stale objects")
+    parser.add_argument(
+        "--from-shards",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="DIR",
+        help="a shard's --out, or a folder of them: link what they compiled, and compile the rest; may repeat",
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="for the logs (default: a new folder in rocm-runs)")
     alone = parser.add_argument_group("torch extensions, which need no inventory and no ROCm torch")
     alone.add_argument("--extension", type=Path, metavar="DIR", help="a project with a setup.py, in place of a matrix")
@@ -46,6 +56,10 @@ def run(args: argparse.Namespace) -> Exit:
         raise BadInput("--target goes with --extension; choose among a matrix's targets with --cell")
     if args.torch and args.inventory:
         raise BadInput("--torch is for checking an extension without --inventory; give one of them")
+    if (args.shard or args.from_shards) and not args.inventory:
+        raise BadInput("--shard and --from-shards go with --inventory, which says which objects are stale")
+    if args.shard and args.from_shards:
+        raise BadInput("--from-shards finishes what the shards began, so it takes no --shard")
     return _check_matrix(args) if args.inventory else _check_extensions(args)
 
 
@@ -77,11 +91,14 @@ def _check_extensions(args: argparse.Namespace) -> Exit:
     )
     with watching(context, [cell.id for cell in request.selected()]) as shown:
         result = preflight_extensions(context, request, shown)
-    return _show(result, args)
+    return show_preflight(result, args)
 
 
 def _check_matrix(args: argparse.Namespace) -> Exit:
     inventory, matrix = RunFolder.at(args.inventory), chosen_matrix(args)
+    from_shards = find_preflights(args.from_shards)
+    if args.from_shards and not from_shards:
+        raise BadInput("not a preflight: it has no preflight.json; give the --out of a shard", args.from_shards[0])
     context = Context(progress, args.executor, args.jobs)
     request = PreflightRequest(
         matrix=with_tries(matrix, args, context.trees),
@@ -89,15 +106,17 @@ def _check_matrix(args: argparse.Namespace) -> Exit:
         cells=args.cell,
         components=args.component,
         budget=DEFAULT_BUDGET if args.budget is None else args.budget,
+        shard=args.shard,
+        from_shards=from_shards,
         out=args.out,
         arguments=_arguments(args),
     )
     with watching(context, [cell.id for cell in request.selected()]) as shown:
         result = preflight(context, request, shown)
-    return _show(result, args)
+    return show_preflight(result, args)
 
 
-def _show(result: PreflightResult, args: argparse.Namespace) -> Exit:
+def show_preflight(result: PreflightResult, args: argparse.Namespace) -> Exit:
     for fault in dict.fromkeys(map(str, result.faults)):
         progress(f"rocm-pipeline: {fault}")
     publish_preflight(result.record, result.run)

@@ -1,6 +1,7 @@
 """What `build`, `test` and `report` print at their end."""
 
 import argparse
+import re
 import sys
 
 import msgspec
@@ -11,10 +12,19 @@ from pipeline.report.actions import publish
 from pipeline.report.terminal import print_report
 from pipeline.run.conclude import Finished
 
+MAX_SHARDS = 256
+
 
 def add_machine_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--executor", choices=("docker", "host"), help="where steps run (default: as the matrix says)")
     parser.add_argument("--jobs", type=positive, metavar="N", help="cores to use (default: all)")
+
+
+def shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d{1,4})\s*/\s*(\d{1,4})\s*", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
+        raise argparse.ArgumentTypeError(f"'{text}' is not N/M with 1 <= N <= M <= {MAX_SHARDS}")
+    return int(match[1]), int(match[2])
 
 
 def positive(text: str) -> int:

@@ -1,11 +1,10 @@
 """`test`: run the suites of a run, which may come from another machine."""
 
 import argparse
-import re
 from pathlib import Path
 
 from pipeline.cli.output import progress
-from pipeline.cli.runs import add_machine_options, show
+from pipeline.cli.runs import add_machine_options, shard, show
 from pipeline.cli.selection import add_select
 from pipeline.errors import Exit
 from pipeline.record.folder import RunFolder
@@ -14,26 +13,17 @@ from pipeline.runtime.context import Context
 from pipeline.stages.cell_work import Selection
 from pipeline.suites.findings import probe_notes
 
-MAX_SHARDS = 256
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="its record is brought up to date")
     add_select(parser)
     add_machine_options(parser)
     parser.add_argument("--suite", action="append", default=[], metavar="NAME", help="only this suite; may repeat")
-    parser.add_argument("--shard", type=_shard, metavar="N/M", help="only this part of each suite")
+    parser.add_argument("--shard", type=shard, metavar="N/M", help="only this part of each suite")
     parser.add_argument(
         "--test", action="append", default=[], metavar="ID", help="only this test, recorded in RUN/selected; may repeat"
     )
     parser.add_argument("--probe-skips", action="store_true", help="run the tests on the skip lists too")
-
-
-def _shard(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"\s*(\d{1,4})\s*/\s*(\d{1,4})\s*", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
-        raise argparse.ArgumentTypeError(f"'{text}' is not N/M with 1 <= N <= M <= {MAX_SHARDS}")
-    return int(match[1]), int(match[2])
 
 
 def run(args: argparse.Namespace) -> Exit:

@@ -1,50 +1,74 @@
 """Makes the inventory of a finished build."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
-from pipeline.executors.base import Executor
+from pipeline.executors.base import Cancelled, Executor
+from pipeline.inventory.generated import list_generated
+from pipeline.inventory.includes import Included, Includes
+from pipeline.inventory.kept_files import write_kept_files
 from pipeline.inventory.ninja import Edge, Unlisted
 from pipeline.inventory.object_symbols import shape_of
-from pipeline.inventory.tree import BuildTree, base_name, toolchain_of
+from pipeline.inventory.setuptools_headers import setuptools_headers
+from pipeline.inventory.tree import SOURCES, BuildTree, base_name, is_installed, toolchain_of
 from pipeline.recipes.job import Job
+from pipeline.record.folder import KEPT_FILES
 from pipeline.record.inventory import Inventory, ObjectEntry, write_inventory
 
 _PROBE = re.compile(rb'(?:(?:has|HAS)_(?:include|INCLUDE|embed)\w*\s*\(|\.incbin|\.include)\s*\\?[<"]([^>"\\\n]+)')
-_INCLUDE = re.compile(rb'#\s*include\s*[<"]([^>"\n]+)')
+_FOR_A_GPU = re.compile(r"hipcc|nvcc|-x ?(?:hip|cu)|--(?:offload|cuda-gpu)-arch")
+_LARGEST_HEADER = 8 << 20
 
 
 def keep_inventory(executor: Executor, job: Job, key: str, file: Path) -> None:
     try:
-        inventory = _Lister(BuildTree(executor, job)).inventory()
+        tree = BuildTree(executor, job)
+        inventory = _Lister(tree, tree.graph.headers() | setuptools_headers(executor, job, tree.graph)).inventory()
+        list_generated(tree, job, inventory)
+        inventory.kept_files = write_kept_files(file.with_name(KEPT_FILES), tree, set(_worth_keeping(tree, inventory)))
     except Unlisted as reason:
-        inventory = Inventory(problem=str(reason))
+        inventory = Inventory(problem=str(reason), kept_files="")
+    except Cancelled:
+        raise
     except Exception as error:  # the build is good whatever goes wrong here; a preflight will show the reason
-        inventory = Inventory(problem=f"listing it failed with {error!r}")
+        inventory = Inventory(problem=f"listing it failed with {error!r}", kept_files="")
     inventory.key, inventory.toolchain = key, toolchain_of(executor, job)
     write_inventory(file, inventory)
 
 
+def _worth_keeping(tree: BuildTree, inventory: Inventory) -> Iterator[str]:
+    """What preflight reuses, and the project's headers, whose old text shows what a change touched."""
+    yield from inventory.side_files
+    for edge in tree.graph.edges:
+        if (step := inventory.steps.get(tree.name(edge.output))) and step.kept:
+            yield from map(tree.name, edge.outputs)
+    for name, digest in inventory.digests.items():
+        if digest and not (tree.is_outside(name) or is_installed(name)):
+            is_header = not name.endswith((*SOURCES, ".cmake")) and (file := tree.file(name))
+            yield from [name] if is_header and file and file.stat().st_size <= _LARGEST_HEADER else []
+
+
 class _Lister:
-    def __init__(self, tree: BuildTree) -> None:
-        self._tree = tree
-        self._headers = tree.graph.headers()
+    def __init__(self, tree: BuildTree, headers: Mapping[str, list[str]]) -> None:
+        self._tree, self._headers = tree, headers
         self._seconds = tree.graph.finished()
         self._numbers: dict[str, int] = {}
         self._files: set[str] = set()
         self._watched: set[str] = set()
-        self._named_in = cache(self._find_names)
-        self._by_name: dict[str, list[str]] = defaultdict(list)
-        for name in tree.files:
-            self._by_name[base_name(name)].append(name)
+        self._probing: dict[str, set[str]] = {}  # the names that a file asks about or embeds
+        self._includes = Includes(tree)
+        self._includable = cache(self._find_includable)
 
     def inventory(self) -> Inventory:
         tree, graph = self._tree, self._tree.graph
         objects = {tree.name(output): self._entry(edge) for output, edge in graph.objects.items()}
-        namesakes = (file for name in {*map(base_name, self._files), *self._watched} for file in self._by_name[name])
+        names = {*map(base_name, self._files), *self._watched}
+        namesakes = (file for name in names for file in tree.by_name.get(name, ()))
+        others = (edge for edge in graph.edges if not edge.is_object)
+        named = (name for edge in others for name in (*map(tree.name, edge.inputs), *tree.named_by(edge)))
+        self._files.update(filter(tree.is_outside, named))
         return Inventory(
             environment=tree.environment,
             names=list(self._numbers),
@@ -56,35 +80,44 @@ class _Lister:
     def _entry(self, edge: Edge) -> ObjectEntry:
         compiles = self._tree.compiles_of(edge)
         made = {output for part in compiles for output in part.outputs}
-        paths = (path for part in compiles for path in (*part.inputs, *self._headers.get(part.output, ())))
-        listed = (self._tree.name(path) for path in paths if path not in made)
-        inputs = list(dict.fromkeys([*listed, *self._tree.named_by(edge)]))
+        paths = [path for part in compiles for path in (*part.inputs, *self._headers.get(part.output, ()))]
+        inputs = dict.fromkeys([*(self._tree.name(p) for p in paths if p not in made), *self._tree.named_by(edge)])
+        for file in sorted(inputs.keys() - self._files):
+            self._files.add(file)
+            self._number(file)
+            if probed := _PROBE.findall(self._tree.read(file) or b""):
+                self._probing[file] = {base_name(name.decode(errors="replace")) for name in probed}
         shape = shape_of(self._tree.graph.folder / edge.output)
-        watched = {name for file in inputs for name in self._named_in(_PROBE, file)}
-        watched |= self._left_out(inputs) if shape and shape.kernels else set()
-        self._files.update(inputs)
+        watched = {name for file in self._probing.keys() & inputs.keys() for name in self._probing[file]}
+        if (shape and shape.kernels) or _FOR_A_GPU.search(edge.command):
+            watched |= self._device_only(inputs.keys(), edge.command)
         self._watched |= watched
         return ObjectEntry(
             command=self._tree.command(edge),
-            inputs=list(map(self._number, inputs)),
+            inputs=list(map(self._numbers.__getitem__, inputs)),
             all_inputs_known=all(part.output in self._headers for part in compiles),
             watched=list(map(self._number, sorted(watched))),
             seconds=self._seconds.get(edge.output, 0),
             shape=shape.renamed(self._number) if shape else None,
         )
 
-    def _left_out(self, inputs: Iterable[str]) -> set[str]:
+    def _device_only(self, inputs: Collection[str], command: str) -> set[str]:
         """A GPU compiler lists the headers of its host pass only, so watch all else that they could include."""
-        files = list(inputs)
-        known, found = set(map(base_name, files)), set[str]()
-        for file in files:
-            for name in self._named_in(_INCLUDE, file) - known - found:
-                found.add(name)
-                files += self._by_name.get(name, ())
-        return found
+        listed, seen, watched = set(inputs), set(inputs), set[str]()
+        names = set(map(base_name, inputs))
+        pending = [*self._includes.of_command(command), *(one for file in inputs for one in self._includable(file))]
+        for name, files in pending:
+            if listed.isdisjoint(files) if files else name not in names:
+                watched.add(name)
+                new = [file for file in files if file not in seen]
+                seen.update(new)
+                pending += (one for file in new for one in self._includable(file))
+        return watched
 
-    def _find_names(self, pattern: re.Pattern[bytes], file: str) -> set[str]:
-        return {base_name(name.decode(errors="replace")) for name in pattern.findall(self._tree.read(file) or b"")}
+    def _find_includable(self, file: str) -> list[Included]:
+        text = self._tree.read(file) or b""
+        probed = (self._includes.resolve(name.decode(errors="replace")) for name in _PROBE.findall(text))
+        return [*self._includes.of_file(file, text), *probed]
 
     def _number(self, name: str) -> int:
         return self._numbers.setdefault(name, len(self._numbers))

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from pipeline.inventory import findhip
+
 _CONTINUED = re.compile(r"(\$\$)|\$\r?\n *")
 _STATEMENT = re.compile(r"^([\w.-]+) *(.*?)\r?$((?:\n +\S.*)*)", re.MULTILINE)
 _BINDING = re.compile(r"^ +([\w.-]+) *= *(.*?)\r?$", re.MULTILINE)
@@ -37,7 +39,7 @@ class Edge:
 
     @cached_property
     def command(self) -> str:
-        """With its response file."""
+        """With its response file. For FindHIP's script, the compiler's line follows."""
         return f"{self.value('command')} {self.value('rspfile_content')}".rstrip()
 
     @property
@@ -62,6 +64,11 @@ class Edge:
     def is_custom(self) -> bool:
         return self.rule == "CUSTOM_COMMAND" and not self.is_object
 
+    @property
+    def generates(self) -> bool:
+        """It runs a command of the project's own, which may read and write more than it declares."""
+        return self.is_custom or self.runs_more
+
 
 class Graph:
     """The edges of the default targets. A path has forward slashes, and is relative if it is in the build folder."""
@@ -84,6 +91,7 @@ class Graph:
         self.edges = closure(roots, lambda edge: self.makers(edge.inputs + edge.after, ordering=True))
         self.objects = {edge.output: edge for edge in self.edges if edge.is_object}
         self.links = [edge for edge in self.edges if edge.is_link]
+        self._of_findhip = [edge for edge in self.objects.values() if self._add_findhip_command(edge)]
         if any(edge.value("dyndep") for edge in self.objects.values()):
             raise Unlisted("it scans for C++ or Fortran modules; set CMAKE_CXX_SCAN_FOR_MODULES=OFF if it has none")
 
@@ -120,7 +128,7 @@ class Graph:
         if not data.startswith(_DEPS_HEADER):
             raise Unlisted("this version of Ninja keeps its dependencies in an unknown form")
         paths: list[str] = []
-        found = {}
+        found = dict(self._findhip_headers())
         at = len(_DEPS_HEADER)
         while at < len(data):
             (word,) = struct.unpack_from("<I", data, at)
@@ -131,6 +139,23 @@ class Graph:
             else:
                 paths.append(self.path(record[:-4].rstrip(b"\0").decode(errors="replace")))
         return found
+
+    def _add_findhip_command(self, edge: Edge) -> bool:
+        script = self.folder / f"{edge.output}.cmake"
+        if edge.rule != "CUSTOM_COMMAND" or f"{edge.output}.cmake" not in edge.inputs or not script.is_file():
+            return False
+        if not (command := findhip.compiler_command(_text(script), edge.command)):
+            return False
+        edge.command += f" && {command}"
+        edge.inputs = [path for path in edge.inputs if path != f"{edge.output}.depend"]  # the compile writes it
+        return True
+
+    def _findhip_headers(self) -> Iterator[tuple[str, list[str]]]:
+        for edge in self._of_findhip:
+            file = self.folder / f"{edge.output}.depend"
+            paths = list(map(self.path, findhip.listed_headers(_text(file)))) if file.is_file() else []
+            if edge.inputs[0] in paths:  # FindHIP drops paths that hold a space or a drive letter
+                yield edge.output, paths
 
     def _read(self, name: str, scope: MutableMapping[str, str], rules: dict[str, dict[str, str]]) -> None:
         for keyword, rest, block in _STATEMENT.findall(_CONTINUED.sub(r"\1", _text(self.folder / name))):

@@ -1,4 +1,4 @@
-"""Whether a fault of a link with stand-ins is also a fault of the real one."""
+"""Whether a fault of a link with stubs is also a fault of the real one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from pipeline.binaries.names import is_among, qualified_name, scopes
 from pipeline.inventory.ninja import Edge, closure
 from pipeline.inventory.tree import base_name
-from pipeline.preflight.definition_search import Mentions
+from pipeline.preflight.definition_search import DefinitionSearch
 from pipeline.preflight.objects import PreflightObjects
 from pipeline.preflight.trial_link import MAY_NOT_SHIP
 from pipeline.record.findings import Finding, missing_symbol_id
 
-_MADE_BY_THE_LINKER = ("__start_", "__stop_")  # from the names of sections, which stand-ins lack
+_MADE_BY_THE_LINKER = ("__start_", "__stop_")  # from the names of sections, which stubs lack
 _WITHOUT_OBJECTS = ("missing-library", "missing-link-input")
 
 
@@ -25,8 +25,8 @@ class Sorted:
 
 
 class Judge:
-    def __init__(self, objects: PreflightObjects, mentions: Mentions) -> None:
-        self._objects, self._mentions, self._graph = objects, mentions, objects.graph
+    def __init__(self, objects: PreflightObjects, search: DefinitionSearch) -> None:
+        self._objects, self._search, self._graph = objects, search, objects.graph
 
     def sort(self, findings: Sequence[Finding]) -> Sorted:
         result = Sorted()
@@ -44,7 +44,7 @@ class Judge:
         objects = self._objects
         if finding.kind == "infrastructure" or finding.rule == MAY_NOT_SHIP:
             return None
-        if not objects.standing_in:
+        if not objects.stubbed:
             return []
         if finding.symbols and finding.id == missing_symbol_id(qualified_name(finding.symbols[0])):
             return self._missing(finding)
@@ -68,7 +68,7 @@ class Judge:
         word = scopes(symbol)[-1].removeprefix("__device_stub__").removeprefix("~")
         # If it is defined but out of reach, an old user's declaration may be what hides it.
         holders = definers | users if definers else {}
-        return [edge for edge in unchecked if edge in holders] + self._mentions.could_define(word, unchecked)
+        return [edge for edge in unchecked if edge in holders] + self._search.could_define(word, unchecked)
 
     def _doubled(self, finding: Finding) -> list[Edge] | None:
         definers, unchecked = dict(self._holding(finding.symbols[0], "defined")), self._objects.unchecked

@@ -4,7 +4,7 @@ import shutil
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,9 +17,11 @@ from pipeline.patches.patching import verify_checksums
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import needed_by, plan_cells, select
 from pipeline.preflight.component import check_component
-from pipeline.preflight.examine import ComponentResult
+from pipeline.preflight.examine import ComponentResult, Scope
+from pipeline.preflight.unchanged import is_unchanged
 from pipeline.record.folder import ARTIFACTS, EVIDENCE, INVENTORY, RunFolder, write_json
 from pipeline.record.inventory import read_inventory
+from pipeline.record.preflight import RECORD as RECORD
 from pipeline.record.preflight import CellPrediction, Checked, ComponentPrediction, Prediction, Preflight
 from pipeline.record.run import FORMAT, CellRecord, Run, Verdict
 from pipeline.report.progress import Progress
@@ -32,10 +34,10 @@ from pipeline.stages.cache import cache_key
 from pipeline.stages.cell_work import CellWork, Product, product_of
 from pipeline.stages.driver import prepare_cells
 from pipeline.stages.order import stages_of
+from pipeline.store.digests import digest
 from pipeline.store.entries import remove_folder
 
 DEFAULT_BUDGET = 90
-RECORD = "preflight.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,8 @@ class PreflightRequest:
     cells: Sequence[str] = ()  # globs
     components: Sequence[str] = ()
     budget: float = DEFAULT_BUDGET  # seconds for each component of each cell, from the end of its configure step
+    shard: tuple[int, int] | None = None
+    from_shards: Sequence[Path] = ()  # the folders of shards, whose objects need not be compiled again
     out: Path | None = None
     arguments: list[str] = field(default_factory=list)  # of the `build` that would reproduce a finding
 
@@ -66,7 +70,10 @@ class PreflightResult:
 def preflight(context: Context, request: PreflightRequest, progress: Progress) -> PreflightResult:
     began, matrix, earlier = time.monotonic(), request.matrix, request.inventory.read()
     verify_checksums([patch for component in matrix.components.values() for patch in component.patches])
-    cells, folder = request.selected(), log_folder(request.out, matrix.name, [request.inventory])
+    cells, folder = (
+        request.selected(),
+        log_folder(request.out, matrix.name, [request.inventory, *map(RunFolder, request.from_shards)]),
+    )
     works = [
         CellWork(context, matrix, cell, folder, partial(progress.stage, cell.id), purpose=("preflight",))
         for cell in cells
@@ -114,7 +121,8 @@ class _CellCheck:
     request: PreflightRequest
     before: CellRecord | None
     results: dict[str, ComponentResult] = field(default_factory=dict)
-    hollow: set[str] = field(default_factory=set)  # the products that were linked from stand-ins
+    stubbed: set[str] = field(default_factory=set)  # the products that were linked from stubs
+    unchanged: set[str] = field(default_factory=set)
     locks: ExitStack = field(default_factory=ExitStack)
 
     def run(self) -> CellPrediction:
@@ -128,11 +136,7 @@ class _CellCheck:
                         record.findings += self.results[name].findings
                 if name not in self.results:
                     self.results[name] = unprepared(work, name)
-        parts = [
-            ComponentPrediction(name=name, verdict=result.verdict, reasons=result.reasons, checked=result.checked)
-            for name, result in self.results.items()
-        ]
-        return cell_prediction(work.record, parts)
+        return cell_prediction(work.record, [result.prediction(name) for name, result in self.results.items()])
 
     def _component(self, name: str) -> ComponentResult:
         work, needs = self.work, needed_by(self.work.cell, self.work.cell.components[name].needs)
@@ -144,9 +148,9 @@ class _CellCheck:
             work.products[name] = product_of(work.context, task.record, task.folder)
             return ComponentResult("no-fault-found")
         result = self._against_inventory(task)
-        if self.hollow.intersection(needs) and any(f.kind not in ("compile", "link") for f in result.findings):
+        if self.stubbed.intersection(needs) and any(f.kind not in ("compile", "link") for f in result.findings):
             return ComponentResult(
-                "incomplete", [f"not certain until its needs are built: {result.findings[0].message}"]
+                "incomplete", [f"not certain until its dependencies are built: {result.findings[0].message}"]
             )
         return result
 
@@ -162,20 +166,24 @@ class _CellCheck:
             )
         inventory = read_inventory(earlier / INVENTORY)
         key = cache_key(task, stages_of("build"))
-        if inventory.key == key and then.status == "passed":
+        inputs = digest(key, inventory.key)
+        if is_unchanged(task, key, inventory, self.request.inventory, self.before, self.unchanged):
+            self.unchanged.add(name)
             if (earlier / ARTIFACTS).is_dir():
                 work.products[name] = product_of(work.context, then, earlier / ARTIFACTS)
-            return ComponentResult("no-fault-found", checked=Checked(objects=len(inventory.objects)))
+            return ComponentResult("no-fault-found", checked=Checked(objects=len(inventory.objects)), inputs=inputs)
         if inventory.problem:
             return ComponentResult("incomplete", [f"its build left no usable inventory: {inventory.problem}"])
         if inventory.toolchain != toolchain_of(task.executor, task.bare_job):
             return ComponentResult("incomplete", ["the inventory was made with another toolchain"])
         job = task.job
         self.locks.enter_context(work.context.store.lock(f"{job.root.name}-product"))
-        result = check_component(task, inventory, earlier, self.request.budget, self.hollow)
+        shards = [RunFolder(folder).component(work.cell.id, name) for folder in self.request.from_shards]
+        scope = Scope(budget=self.request.budget, inputs=inputs, shard=self.request.shard, from_shards=shards)
+        result = replace(check_component(task, inventory, earlier, scope, self.stubbed), inputs=inputs)
         if result.verdict == "no-fault-found" and job.component.recipe == "cmake":
-            work.products[name] = Product(f"stand-in for {key}", lambda: job.folders["out"].path)
-            self.hollow.add(name)
+            work.products[name] = Product(f"stubs for {key}", lambda: job.folders["out"].path)
+            self.stubbed.add(name)
         return result
 
 
@@ -189,7 +197,7 @@ def unprepared(work: CellWork, name: str) -> ComponentResult:
     return ComponentResult("incomplete", faults) if faults else ComponentResult("will-fail", findings=record.findings)
 
 
-def cell_prediction(cell: CellRecord, parts: list[ComponentPrediction]) -> CellPrediction:
+def cell_prediction(cell: CellRecord | CellPrediction, parts: list[ComponentPrediction]) -> CellPrediction:
     order: tuple[Prediction, ...] = ("will-fail", "incomplete", "no-fault-found")
     verdict = min((part.verdict for part in parts), key=order.index, default=order[1])
     return CellPrediction(

@@ -4,13 +4,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.inventory.kept_files import KeptFiles
 from pipeline.inventory.ninja import Unlisted
 from pipeline.inventory.tree import BuildTree, base_name
-from pipeline.preflight.examine import ComponentResult, examine, failure
+from pipeline.preflight.examine import ComponentResult, Scope, examine, failure
 from pipeline.preflight.ninja_subset import Runner
 from pipeline.preflight.stubbed_dependencies import takes_code
 from pipeline.record.audit import FileAudit
-from pipeline.record.folder import AUDIT, read_json
+from pipeline.record.folder import AUDIT, KEPT_FILES, read_json
 from pipeline.record.inventory import Inventory
 from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.stages.driver import run_stages
@@ -21,10 +22,10 @@ _CUT_SHORT = b"the build graph is incomplete"  # from scripts/extension_graph.py
 
 
 def check_component(
-    task: Task, inventory: Inventory, earlier: Path, budget: float, hollow: Collection[str]
+    task: Task, inventory: Inventory, earlier: Path, scope: Scope, stubbed: Collection[str]
 ) -> ComponentResult:
-    """`earlier` is the component's folder in the inventory's run, and `hollow` the products linked from stubs."""
-    predict = _Predict(inventory, earlier, budget, hollow)
+    """`earlier` is the component's folder in the inventory's run, and `stubbed` the products linked from stubs."""
+    predict = _Predict(inventory, earlier, scope, stubbed)
     done = run_stages(task, build_stages_with(predict))
     return predict.result or failure(done)
 
@@ -36,19 +37,19 @@ class _Predict(Stage):
     name, phase = "predict", "build"
     inventory: Inventory
     earlier: Path
-    budget: float
-    hollow: Collection[str]
+    scope: Scope
+    stubbed: Collection[str]
     result: ComponentResult | None = None
 
     def run(self, task: Task) -> StageResult:
-        runner = Runner(task.context, task.executor, task.job, task.work.output, task.source_files)
-        self.result = _examine(runner, self.inventory, self.earlier, self.budget, self.hollow)
+        runner = Runner(task.context, task.executor, task.job, task.work.output)
+        self.result = _examine(runner, self.inventory, self.earlier, self.scope, self.stubbed)
         place_in_tree(task, self.result.findings)
         return StageResult(findings=self.result.findings)
 
 
 def _examine(
-    runner: Runner, inventory: Inventory, earlier: Path, budget: float, hollow: Collection[str]
+    runner: Runner, inventory: Inventory, earlier: Path, scope: Scope, stubbed: Collection[str]
 ) -> ComponentResult:
     try:
         tree = BuildTree(runner.executor, runner.job)
@@ -58,8 +59,8 @@ def _examine(
     if not tree.graph.objects or (log.is_file() and _CUT_SHORT in log.read_bytes()):
         return ComponentResult("incomplete", ["configuring it did not show all that it compiles"])
     for name, folder in runner.job.needs.items():
-        if name in hollow and (how := takes_code(tree, folder)):
+        if name in stubbed and (how := takes_code(tree, folder)):
             return ComponentResult("incomplete", [f"not certain until {name} is built: {how}"])
     audits = read_json(earlier / AUDIT, list[FileAudit]) if (earlier / AUDIT).is_file() else []
     shipped = {base_name(file.path.replace("!", "/")) for file in audits}
-    return examine(runner, tree, inventory, shipped, budget)
+    return examine(runner, tree, inventory, KeptFiles(earlier / KEPT_FILES, inventory.kept_files), shipped, scope)

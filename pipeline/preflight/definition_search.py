@@ -1,98 +1,67 @@
 """Which objects could define a name, going by the text of the sources. Any doubt counts as a yes."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 
 import re2
 
-from pipeline.inventory.ninja import Edge
-from pipeline.inventory.tree import SOURCES, BuildTree, base_name
+from pipeline.inventory.ninja import Edge, Graph
+from pipeline.preflight.source_index import OutOfTime, SourceIndex, without_comments
 from pipeline.preflight.token_pasting import Macros, after_brackets
-from pipeline.record.inventory import Inventory
 
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh")
-_CODE = (*SOURCES, *_HEADERS, ".inc", ".inl", ".ipp", ".tpp", ".tcc", ".txx", ".def", ".gen", ".in")
-_COMMENT_OR_LITERAL = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?\*/""", re.DOTALL)
 _AFTER_PARAMETERS = re.compile(r"(\s|const\b|noexcept\b|override\b)*;")
-_INCLUDED = re.compile(rb'#[ \t]*(?:include[ \t]*|define[ \t]+\w+[ \t]+)["<]([^">\n]+)')
-_COMPUTED_INCLUDE = r"#\s*include\s+\w+\s*\("
 _EXTERN = re.compile(r"\bextern\b[^;{}=()]*$")
+_DEFINITION_OPTION = re.compile(r"""(?<![^\s"'])[-/]D\s*(\S+)""")
 
 
-class Mentions:
-    def __init__(self, tree: BuildTree, inventory: Inventory) -> None:
-        self._tree, self._inventory = tree, inventory
-        self._reach: dict[str, set[str]] = {}
+class DefinitionSearch:
+    def __init__(self, index: SourceIndex, graph: Graph) -> None:
+        self._index, self._graph = index, graph
+        self._macros: Macros | None = None
+        self._suspects: dict[str, set[str]] = {}  # by word: the files that could define it, or include one that could
 
-    def could_define(self, word: str, edges: Iterable[Edge]) -> list[Edge]:
-        if not word.isidentifier():  # an operator, say
+    def could_define(self, word: str, edges: Sequence[Edge]) -> list[Edge]:
+        if not (word.isidentifier() and word.isascii()):  # an operator, say
             return list(edges)
-        if word not in self._reach:
-            self._reach[word] = self._with_includers(set(self._defining(word)))
-        files = self._reach[word]
-        named = re.compile("|".join(rf"\b{re.escape(text)}\b" for text in {word, *map(base_name, files)}), re.I)
-        return [edge for edge in edges if not files.isdisjoint(self._inputs(edge)) or self._in_options(named, edge)]
+        try:
+            files = self._files(word, edges)
+        except OutOfTime:
+            return list(edges)
+        return [edge for edge, read in self._index.read_by(edges, files) if read or _in_options(word, edge.command)]
 
-    @staticmethod
-    def _in_options(named: re.Pattern[str], edge: Edge) -> bool:
-        options = re.findall(r"(?<!\S)(?:[-/]D|[-/]FI|-include\s*|-imacros\s*)(\S+)", edge.command)
-        return any(map(named.search, options))
+    def _files(self, word: str, edges: Sequence[Edge]) -> set[str]:
+        index = self._index
+        if index.load(edges) or self._macros is None or self._macros.count != len(index.macros):
+            self._macros = Macros(index.macros, (edge.command for edge in self._graph.objects.values()))
+            self._suspects.clear()
+        if word not in self._suspects:
+            files = {*self._defining(word, self._macros), *index.with_computed_includes()}
+            self._suspects[word] = index.with_includers(files)
+        return self._suspects[word]
 
-    def _inputs(self, edge: Edge) -> Iterator[str]:
-        yield from (self._tree.name(path) for part in self._tree.compiles_of(edge) for path in part.inputs)
-        if entry := self._inventory.objects.get(self._tree.name(edge.output)):
-            yield from map(self._inventory.names.__getitem__, entry.inputs)
-
-    @cached_property
-    def _texts(self) -> dict[str, bytes]:
-        known = self._inventory.digests
-        names = (name for name in self._tree.files if name.endswith(_CODE) or name in known)
-        texts = new = {name: self._tree.read(name) or b"" for name in names}
-        while new:  # and whatever those include, whatever its suffix
-            paths = {path for data in new.values() for path in _INCLUDED.findall(data)}
-            included = {base_name(path.decode(errors="replace")) for path in paths}
-            more = (name for name in self._tree.files if name not in texts and base_name(name) in included)
-            new = {name: self._tree.read(name) or b"" for name in more}
-            texts |= new
-        return texts
-
-    @cached_property
-    def _macros(self) -> Macros:
-        texts = (_joined(data) for data in self._texts.values() if b"define" in data)
-        return Macros(texts, (edge.command for edge in self._tree.graph.objects.values()))
-
-    def _holding(self, pattern: str) -> Iterator[tuple[str, str]]:
-        """The files that match, without their comments."""
-        wanted = re2.compile(pattern.encode())
-        for name, data in self._texts.items():
-            if wanted.search(data):
-                code = _COMMENT_OR_LITERAL.sub(lambda match: match[1] or " ", _joined(data))
-                if wanted.search(code.encode()):
-                    yield name, code
-
-    def _defining(self, word: str) -> Iterator[str]:
-        yield from (name for name, _ in self._holding(_pasted(word)))
-        yield from (name for name, data in self._texts.items() if self._macros.could_spell(word, _joined(data)))
-        codes = dict(self._holding(rf"\b{word}\b"))
+    def _defining(self, word: str, macros: Macros) -> Iterator[str]:
+        """Only files with the word, or with pieces of it, are read again."""
+        index, speller, pasted = self._index, macros.speller(word), re2.compile(_pasted(word).encode())
+        ends = {part.encode() for at in range(2, len(word)) for part in (word[:at], word[-at:])} | {word[0].encode()}
+        codes = {}
+        for name, words in index.holding(speller.vocabulary):
+            may_spell, has_word = speller.has_pieces(words), word.encode() in words
+            if not (may_spell or has_word or not ends.isdisjoint(words)):
+                continue
+            text = index.text(name)
+            is_pasted = pasted.search(text) and pasted.search(without_comments(text).encode())
+            if is_pasted or (may_spell and speller.could_spell(text.decode(errors="replace"))):
+                yield name
+            elif has_word:
+                codes[name] = without_comments(text)
         is_variable = any(re.search(rf"\bextern\b[^;{{}}()]*\b{word}\s*;", code) for code in codes.values())
         for name, code in codes.items():
             if not all(_only_names_it(code, match, is_variable) for match in re.finditer(rf"\b{word}\b", code)):
                 yield name
 
-    def _with_includers(self, files: set[str]) -> set[str]:
-        """Whatever the conditions around an #include, since a changed header may have changed those."""
-        files |= {name for name, _ in self._holding(_COMPUTED_INCLUDE)} if files else set()
-        new: Collection[str] = set(files)
-        while new:
-            names = "|".join(re2.escape(base_name(name)) for name in new)
-            new = {name for name, _ in self._holding(rf'(?i)["</\\(]({names})[">)]')} - files
-            files.update(new)
-        return files
 
-
-def _joined(data: bytes) -> str:
-    return re.sub(r"\\\r?\n", "", data.decode(errors="replace"))
+def _in_options(word: str, command: str) -> bool:
+    return word in command and any(re.search(rf"\b{word}\b", one) for one in _DEFINITION_OPTION.findall(command))
 
 
 def _pasted(word: str) -> str:

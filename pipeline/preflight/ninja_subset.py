@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.executors.base import Executor, Step
-from pipeline.inventory.ninja import Edge, Graph, closure
-from pipeline.inventory.tree import base_name
+from pipeline.inventory.ninja import Edge, Graph
 from pipeline.recipes import recipe_of
 from pipeline.recipes.compiler_cache import with_compiler_cache
 from pipeline.recipes.job import Job
@@ -26,20 +25,19 @@ rule with_file
 
 
 class Runner:
-    def __init__(
-        self, context: Context, executor: Executor, job: Job, output: CellOutput, files: Collection[str]
-    ) -> None:
+    def __init__(self, context: Context, executor: Executor, job: Job, output: CellOutput) -> None:
         self.executor, self.job = executor, job
-        self._cache, self._output, self._files = context.store.root, output, files
+        self._cache, self._output = context.store.root, output
+        self.folder = output.folder / job.name  # in the preflight's own folder
 
     def log(self, name: str) -> Path:
-        return self._output.folder / self.job.name / "logs" / f"{name}.log"
+        return self.folder / "logs" / f"{name}.log"
 
     def steps(self, steps: Sequence[Step]) -> StepResults:
         """Each log holds only the last attempt, so that no finding comes from an earlier one."""
         for step in steps:
             self.log(step.name).unlink(missing_ok=True)
-        cached = [with_compiler_cache(step, self.job, self._cache, self._files) for step in steps]
+        cached = [with_compiler_cache(step, self.job, self._cache, self.executor.identity) for step in steps]
         return run_steps(self.executor, cached, self._output, self.job.name)
 
     def ninja(self, name: str, graph: Graph, seconds: float, *words: str) -> StepResults:
@@ -60,35 +58,6 @@ class Runner:
 
 def made(graph: Graph) -> set[Edge]:
     return set(graph.makers([*graph.finished(), *graph.finished(STATE)]))
-
-
-def with_prerequisites(graph: Graph, edges: Sequence[Edge]) -> list[Edge]:
-    """CMake orders a custom command after every library of its target. It needs only those that it names."""
-
-    def before(edge: Edge) -> Iterator[Edge]:
-        yield from graph.makers(edge.inputs)
-        for other in graph.makers(edge.after, ordering=True):
-            is_named = edge.is_custom and base_name(other.output) in edge.command.lower()
-            if other.is_custom or is_named or (edge.is_object and other.runs_more):
-                yield other
-
-    return closure(edges, before)
-
-
-def generators(graph: Graph) -> list[Edge]:
-    """The custom commands that objects wait for or that need no object, and the tools that those run."""
-    awaited = set(with_prerequisites(graph, list(graph.objects.values())))
-    early = [
-        edge
-        for edge in graph.edges
-        if edge.is_custom or edge.runs_more
-        if edge in awaited or not any(other.is_object for other in _all_before(graph, edge))
-    ]
-    return with_prerequisites(graph, early)
-
-
-def _all_before(graph: Graph, edge: Edge) -> list[Edge]:
-    return closure([edge], lambda one: graph.makers(one.inputs + one.after, ordering=True))
 
 
 def _statement(graph: Graph, edge: Edge, chosen: Collection[Edge]) -> Iterator[str]:

@@ -1,14 +1,14 @@
-"""The objects of a preflight: which are real, which have a true stand-in, and which are still unchecked."""
+"""The objects of a preflight: which are real, which have a true stub, and which are still unchecked."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from pipeline.inventory.ninja import Edge, closure
 from pipeline.inventory.object_symbols import shape_of
 from pipeline.inventory.stale import expected_seconds, stale_objects
 from pipeline.inventory.tree import BuildTree
 from pipeline.preflight.ninja_subset import made
-from pipeline.preflight.stub_objects import stand_in
+from pipeline.preflight.stub_objects import stub
 from pipeline.record.inventory import Inventory, ObjectSymbols
 from pipeline.record.preflight import Checked
 
@@ -37,27 +37,28 @@ def _may_not_relocate(compiling: str, linking: str) -> bool:
 
 
 class PreflightObjects:
-    def __init__(self, tree: BuildTree, inventory: Inventory) -> None:
-        self.tree, self.graph = tree, tree.graph
+    def __init__(self, tree: BuildTree, inventory: Inventory, restored: Collection[Edge] = ()) -> None:
+        self.tree, self.graph, self.inventory = tree, tree.graph, inventory
         self.new_links = [link for link in self.graph.links if tree.name(link.output) not in inventory.links]
         self.seconds = expected_seconds(tree, inventory)
         self.shapes = {edge: inventory.shape_of(tree.name(output)) for output, edge in self.graph.objects.items()}
         self._format = next((shape.format for shape in self.shapes.values() if shape), None)
         self._written: dict[Edge, bool] = {}
-        self.real: set[Edge] = set()
-        stale = stale_objects(tree, inventory)
-        self.edited = {one.edge for one in stale if one.edited}
-        self._stale = dict.fromkeys(one.edge for one in stale)
-        self.indispensable = dict(self._without_stand_in())  # with the reason
+        self.stale = stale_objects(tree, inventory)
+        self.edited = {one.edge for one in self.stale if one.edited}
+        self._to_compile = dict.fromkeys(one.edge for one in self.stale)
+        self._by_shards: set[Edge] = set()  # compiled on other runners, so their stubs are true
+        self.real = {edge for edge in restored if edge.is_object and edge not in self._to_compile}
+        self.indispensable = dict(self._without_stub())  # with the reason
         self.take_compiled()
 
     @property
     def unchecked(self) -> list[Edge]:
         """In the order in which to compile them."""
-        return [edge for edge in self._stale if edge not in self.real]
+        return [edge for edge in self._to_compile if edge not in self.real and edge not in self._by_shards]
 
     @property
-    def standing_in(self) -> list[Edge]:
+    def stubbed(self) -> list[Edge]:
         return [edge for edge in self.shapes if edge not in self.real]
 
     @property
@@ -67,13 +68,29 @@ class PreflightObjects:
 
     @property
     def checked(self) -> Checked:
-        return Checked(objects=len(self.shapes), stale=len(self._stale), compiled=len(self.real & self._stale.keys()))
+        stale = len(self._to_compile)
+        return Checked(objects=len(self.shapes), stale=stale, compiled=stale - len(self.unchecked))
 
-    def distrust(self, edges: Iterable[Edge]) -> None:
-        self._stale |= dict.fromkeys(sorted(edges, key=self.seconds.__getitem__))
+    def cost(self, edges: Iterable[Edge]) -> float:
+        """The seconds that compiling them took in the inventory's build."""
+        return round(sum(map(self.seconds.__getitem__, edges)), 3)
+
+    def distrust(self, edges: Collection[Edge]) -> None:
+        self._to_compile |= dict.fromkeys(sorted(edges, key=self.seconds.__getitem__))
+        self._by_shards.difference_update(edges)
+
+    def put_first(self, edges: Iterable[Edge]) -> None:
+        self._to_compile = dict.fromkeys(edges) | self._to_compile
+
+    def take_symbols(self, compiled: Mapping[str, ObjectSymbols[str]]) -> None:
+        """Of objects that shards compiled, by name."""
+        for edge in self.unchecked:
+            if shape := compiled.get(self.tree.name(edge.output)):
+                self.shapes[edge] = shape
+                self._by_shards.add(edge)
 
     def take_compiled(self) -> bool:
-        """Reads what was compiled since the last call. True if any of it has other symbols than its stand-in."""
+        """Reads what was compiled since the last call. True if any of it has other symbols than its stub."""
         differs = False
         for edge in (made(self.graph) & self.shapes.keys()) - self.real:
             shape = shape_of(self.graph.folder / edge.output)
@@ -82,13 +99,13 @@ class PreflightObjects:
             self.real.add(edge)
         return differs
 
-    def write_stand_ins(self, *, anchored: bool) -> None:
-        for edge in self.standing_in:
+    def write_stubs(self, *, anchored: bool) -> None:
+        for edge in self.stubbed:
             file = self.graph.folder / edge.output
             if self._written.get(edge) != anchored or not file.exists():
                 empty = ObjectSymbols[str](format=self._format or ("coff" if file.suffix == ".obj" else "elf"))
                 file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(stand_in(self.shapes[edge] or empty, anchored=anchored))
+                file.write_bytes(stub(self.shapes[edge] or empty, anchored=anchored))
                 self._written[edge] = anchored
 
     def remove(self, edges: Iterable[Edge]) -> None:
@@ -100,9 +117,9 @@ class PreflightObjects:
         parts = closure([link], lambda edge: self.graph.makers(edge.inputs) if edge is link or edge.is_archive else ())
         return [edge for edge in parts if edge.is_object]
 
-    def _without_stand_in(self) -> Iterator[tuple[Edge, str]]:
+    def _without_stub(self) -> Iterator[tuple[Edge, str]]:
         for edge, shape in self.shapes.items():
-            if shape is None and edge not in self._stale:
+            if shape is None and edge not in self._to_compile:
                 yield edge, "their symbols are not final, or they are not for x86-64"
         for link in (link for link in self.graph.links if not link.is_archive):
             command, members = _VERSION_SCRIPT.sub("", link.command), self.inside(link)

@@ -8,7 +8,7 @@ from pipeline.record.inventory import ObjectSymbols
 from pipeline.store.digests import digest
 
 MARK = re.compile(rb"device code:[0-9a-f]{20}")
-_TRAP = b"\xcc" * 8  # whatever runs a stand-in stops at once
+_TRAP = b"\xcc" * 8  # whatever runs a stub stops at once
 _LOAD = b"\x48\x8b\x05\0\0\0\0"  # mov symbol(%rip), %rax: the form in which a linker expects these relocations
 _ABSOLUTE, _THROUGH_GOT, _THREAD_OFFSET = 1, 9, 22
 _TEXT, _DATA, _THREAD_DATA, _USES, _ANCHOR, _SYMBOLS, _STRINGS = 1, 2, 3, 4, 6, 10, 11
@@ -17,13 +17,13 @@ _CODE, _COMDAT, _DIRECTIVES = 0x60500020, 0x1000, 0x00100A00
 _MANY_RELOCATIONS = 0x01000000
 
 
-def stand_in(shape: ObjectSymbols[str], *, anchored: bool) -> bytes:
+def stub(shape: ObjectSymbols[str], *, anchored: bool) -> bytes:
     """With `--gc-sections`, a linker keeps every reference of an `anchored` one, and none of another."""
     return _elf(shape, anchored) if shape.format == "elf" else _coff(shape)
 
 
 def mark_of(shape: ObjectSymbols[str]) -> bytes:
-    """A stand-in has this in place of device code, so that a linked file shows whose kernels it would hold."""
+    """A stub has this in place of device code, so that a linked file shows whose kernels it would hold."""
     return b"device code:" + digest(shape.kernels)[:20].encode() if shape.kernels else b""
 
 

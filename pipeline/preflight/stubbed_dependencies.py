@@ -1,4 +1,4 @@
-"""What a component cannot learn from a need that was linked from stand-ins, which has symbols and no code."""
+"""Detects builds that run or statically link a stubbed dependency, which has symbols and no code."""
 
 import re
 from pathlib import Path

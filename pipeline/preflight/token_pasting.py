@@ -2,9 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache
 
-_DEFINE = re.compile(r"#[ \t]*define[ \t]+(\w+)(?:\(([^)\n]*)\))?(.*)")
+from pipeline.preflight.source_index import Macro
+
+_WORD = re.compile(r"\w+")
 _OPTION = re.compile(r"""(?<![^\s"'])[-/]D\s*(\w+)(?:\(([^)]*)\))?=(\S+)""")
 _CALL = re.compile(r"\b(\w+)\s*\(")
 _PIECE = re.compile(r"(?:^|(?<=[(,]))\s*(\w+)\s*(?=[,)]|/[/*]|$)|##\s*(\w+)|\b(\w+)\s*(?=##)")
@@ -14,39 +17,68 @@ _LONGEST_CALL = 4000
 
 
 class Macros:
-    def __init__(self, texts: Iterable[str], commands: Iterable[str]) -> None:
-        self._pieces: dict[str, set[str]] = defaultdict(set)
-        self._uses: dict[str, set[str]] = defaultdict(set)
+    def __init__(self, in_files: Collection[Macro], commands: Iterable[str]) -> None:
+        self.count = len(in_files)
+        found = {tuple(part.decode(errors="replace") for part in macro) for macro in in_files}
+        found.update(one for command in commands for one in _OPTION.findall(command))
+        self._names = {name for name, _, _ in found}
+        self._users: dict[str, list[tuple[str, str]]] = defaultdict(list)  # by word: the macros with it, and bodies
         pasting = set()
-        found = {one for text in texts for one in _DEFINE.findall(text)}
-        for name, parameters, body in found | {one for command in commands for one in _OPTION.findall(command)}:
-            own = set(re.findall(r"\w+", parameters))
-            self._pieces[name] |= _pieces(body) - own
-            self._uses[name] |= set(re.findall(r"\w+", body)) - own
+        for name, parameters, body in found:
+            for word in set(_WORD.findall(body)).difference(_WORD.findall(parameters)):
+                self._users[word].append((name, body))
             if "##" in body and _PASTE.search(body):
                 pasting.add(name)
-        self._pasting = pasting
-        self._expansions: dict[str, tuple[bool, set[str]]] = {}
+        self._pasting = self._with_users(pasting.union(filter(_FROM_A_LIBRARY.search, self._users)))
 
-    def could_spell(self, word: str, code: str) -> bool:
+    def speller(self, word: str) -> "Speller":
+        parts = {word[start:stop] for start in range(len(word)) for stop in range(start + 1, len(word) + 1)}
+        brings = defaultdict(set)
+        for part in parts - {word}:
+            for name in self._with_users(name for name, body in self._users.get(part, ()) if part in _pieces(body)):
+                brings[name].add(part)
+        return Speller(word, parts, brings, self._names, self._pasting)
+
+    def _with_users(self, names: Iterable[str]) -> set[str]:
+        found = new = set(names)
+        while new := {user for name in new for user, _ in self._users.get(name, ())} - found:
+            found = found | new
+        return found
+
+
+class Speller:
+    """For one word. `brings` are the pieces of it that each macro holds, or reaches through others."""
+
+    def __init__(
+        self, word: str, parts: set[str], brings: Mapping[str, set[str]], macros: set[str], pasting: set[str]
+    ) -> None:
+        self._word, self._parts, self._brings, self._macros, self._pasting = word, parts, brings, macros, pasting
+        self.vocabulary = {name.encode() for name in (*parts, *brings)}  # the words that can add a piece
+        self._spells = cache(self._tiles)
+
+    def has_pieces(self, words: Iterable[bytes]) -> bool:
+        """A quick test of a whole file, by its words."""
+        names = [word.decode() for word in words]
+        return self._spells(frozenset(names).union(*(self._brings.get(name, ()) for name in names)) & self._parts)
+
+    def could_spell(self, code: str) -> bool:
         """Whether one use of a macro in `code` has all the pieces, in its arguments or the macros that it reaches."""
         for call in _CALL.finditer(code):
-            if call[1] in self._uses or _FROM_A_LIBRARY.search(call[1]):
+            if call[1] in self._macros or _FROM_A_LIBRARY.search(call[1]):
                 text = code[call.start() : after_brackets(code, call.end() - 1) or call.end() + _LONGEST_CALL]
-                reached = [self._expansion(name) for name in set(re.findall(r"\w+", text))]
-                if any(pastes for pastes, _ in reached) and _spells(word, [_pieces(text), *(p for _, p in reached)]):
-                    return True
+                names = set(_WORD.findall(text))
+                if not self._pasting.isdisjoint(names) or any(map(_FROM_A_LIBRARY.search, names)):
+                    pieces = _pieces(text).union(*(self._brings.get(name, ()) for name in names))
+                    if self._spells(frozenset(pieces & self._parts)):
+                        return True
         return False
 
-    def _expansion(self, name: str) -> tuple[bool, set[str]]:
-        """Whether it pastes, and the pieces that it brings."""
-        if name not in self._expansions:
-            reached, new = {name}, {name}
-            while new := {used for one in new for used in self._uses.get(one, ())} - reached:
-                reached |= new
-            pastes = any(one in self._pasting or _FROM_A_LIBRARY.search(one) for one in reached)
-            self._expansions[name] = pastes, {piece for one in reached for piece in self._pieces.get(one, ())}
-        return self._expansions[name]
+    def _tiles(self, pieces: frozenset[str]) -> bool:
+        word, ends = self._word, {0}
+        for start in range(len(word)):
+            if start in ends:  # the word whole is a mention, not a paste
+                ends.update(start + len(piece) for piece in pieces if piece != word and word.startswith(piece, start))
+        return len(word) in ends
 
 
 def after_brackets(code: str, start: int) -> int | None:
@@ -62,12 +94,3 @@ def after_brackets(code: str, start: int) -> int | None:
 def _pieces(text: str) -> set[str]:
     """The words beside a `##`, and those that are a whole argument or a whole macro."""
     return set(map("".join, _PIECE.findall(text)))
-
-
-def _spells(word: str, groups: list[set[str]]) -> bool:
-    ends = {0}
-    for start in range(len(word)):
-        if start in ends:
-            stops = range(start + 1, len(word) + (start > 0))  # the word whole is a mention, not a paste
-            ends |= {stop for stop in stops if any(word[start:stop] in pieces for pieces in groups)}
-    return len(word) in ends

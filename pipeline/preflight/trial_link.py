@@ -1,4 +1,4 @@
-"""Links real objects and stand-ins with the build's own commands, and audits the result."""
+"""Links real objects and stubs with the build's own commands, and audits the result."""
 
 import re
 import shutil
@@ -35,7 +35,7 @@ class Trial:
         return any(re.search(GC_SECTIONS, link.command) for link in self._graph.links)
 
     def findings(self, seconds: float, *, anchored: bool) -> list[Finding]:
-        self._objects.write_stand_ins(anchored=anchored)
+        self._objects.write_stubs(anchored=anchored)
         linked = self._runner.edges("link", self._graph, self._edges, seconds, "-k", "0")
         if not linked.ok:
             return linked.findings
@@ -50,7 +50,7 @@ class Trial:
         return self._audit(out) if installed.ok else installed.findings
 
     def _gather(self, out: Path) -> None:
-        """Packaging a wheel would run the stand-ins, so take the binaries that the last one held, and new ones."""
+        """Packaging a wheel would run the stubs, so take the binaries that the last one held, and new ones."""
         tree, new = self._objects.tree, self._objects.new_links
         files = {base_name(name): tree.file(name) for name in tree.files if base_name(name) in self._shipped}
         for link in self._graph.links:
@@ -76,11 +76,11 @@ class Trial:
         for finding in found:
             if job.component.recipe != "cmake" and finding.output and finding.output.lower() not in self._shipped:
                 finding.rule = MAY_NOT_SHIP
-            finding.input = None  # the file holds stand-ins, and is not kept
-        return [finding for finding in found if finding.kind == "link" or not self._objects.unchecked]
+            finding.input = None  # the file holds stubs, and is not kept
+        return found
 
     def _device_code(self, out: Path) -> FileAudit:
-        """What the stand-ins that ended up in these files would have brought."""
+        """What the stubs that ended up in these files would have brought."""
         shapes = {mark_of(shape): shape for shape in self._objects.shapes.values() if shape and shape.kernels}
         files = (file for file in out.rglob("*") if shapes and file.is_file() and not file.is_symlink())
         marks = {mark for file in files for mark in MARK.findall(file.read_bytes())}
@@ -90,4 +90,4 @@ class Trial:
             for target, names in code
             for name in names
         ]
-        return FileAudit(path="stand-ins", targets=sorted({target for target, _ in code}), kernels=kernels)
+        return FileAudit(path="stubs", targets=sorted({target for target, _ in code}), kernels=kernels)

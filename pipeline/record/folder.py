@@ -20,6 +20,7 @@ ARTIFACTS = "artifacts"
 AUDIT = "audit.json"  # list[FileAudit]
 EVIDENCE = "evidence.json"  # Evidence
 INVENTORY = "inventory.json.zst"
+KEPT_FILES = "inventory-files.tar.zst"  # generated files, tools and headers, for preflight
 
 
 def write_json(path: Path, value: object) -> None:

@@ -10,7 +10,7 @@ import msgspec
 
 from pipeline.errors import BadInput, MachineError
 from pipeline.plan.cells import Cell
-from pipeline.record.folder import ARTIFACTS, INVENTORY, RUN_PARTS, RunFolder
+from pipeline.record.folder import ARTIFACTS, INVENTORY, KEPT_FILES, RUN_PARTS, RunFolder
 from pipeline.store.digests import digest
 from pipeline.store.entries import Store, remove_folder
 
@@ -84,6 +84,6 @@ def copy_baseline(baseline: RunFolder, into: RunFolder, cells: Sequence[Cell]) -
     kept = [cell for cell in run.cells if cell.axes in wanted]
     for cell in kept:
         if baseline.cell(cell.id).is_dir():
-            ignored = shutil.ignore_patterns(ARTIFACTS, INVENTORY)
+            ignored = shutil.ignore_patterns(ARTIFACTS, INVENTORY, KEPT_FILES)
             shutil.copytree(baseline.cell(cell.id), into.baseline.cell(cell.id), symlinks=True, ignore=ignored)
     into.baseline.write(msgspec.structs.replace(run, cells=kept, comparison=None, baseline=None, promises=[]))

@@ -1,0 +1,181 @@
+"""What a generator could read. Its DEPENDS are seldom complete, so this also reads its command, scripts and tools."""
+
+import posixpath
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+
+from pipeline.inventory.files import CODE
+from pipeline.inventory.ninja import Edge, closure
+from pipeline.inventory.tree import BuildTree, base_name, is_installed
+from pipeline.record.inventory import Inventory
+from pipeline.store.digests import digest
+
+_SHELLS = (".sh", ".bash", ".bat", ".cmd", ".ps1", ".cmake")
+_SCRIPTS = (*_SHELLS, ".py", ".pl", ".pm", ".awk", ".rb", ".js", ".lua")
+_NOT_DATA = (*CODE, "/CMakeLists.txt", ".md", ".rst", "/README", "/README.txt", "/LICENSE")
+_WORD = re.compile(r"[\w.+-]+")
+_COMMENT = re.compile(r"^[ \t]*#(?!!).*", re.MULTILINE)
+_INCLUDE = re.compile(r'#\s*include\s*\\?[<"][^>"\n]*[>"]')
+_LITERAL = re.compile(r'"((?:\\.|[^"\\\n])*)"')
+_IMPORT = re.compile(r"(?:\bfrom\s+([\w.]+)\s+)?(?:\bimport|(?<!\S)-m)\s+(\([^)]*\)|[\w., *]+)")
+_GLOB = re.compile(r"\*(\.\w+)")
+_COMPUTED_NAME = re.compile(r"""(?:["'})]|[%$]\w+)(\.\w+)(?=["'\s]|$)""")
+_COMPILER = re.compile(r"(?<![\w.])(?:[gc]\+\+|g?cc|clang|hipcc|nvcc|CC|CXX|cpp|cl\.exe)(?!\w)")
+# With any of these, a generator may read files that it never names.
+_LISTS_FILES = re.compile(
+    r"\b(?:listdir|scandir|iterdir|os\.walk|\.walk|copytree|opendir|readdir|iter_modules|walk_packages|urlopen)\b"
+    r"|\b(?:[ri]?glob\s*\(|GLOB(?:_RECURSE)?\s)(?!.*\*\.\w)|\bcopy_directory|(?i:\bfile\s*\(\s*(?:COPY|DOWNLOAD)\s)"
+)
+_STARTS_PROGRAMS = re.compile(r"\b(?:subprocess|system|popen)\b")
+_READS_FOLDERS = re.compile(
+    r"""(?:^|[\s/\\"'`(;&|=])(?:find|ls|g?make|ninja|meson|cargo|pip3?|git|curl|wget|rsync|tar|zip|"""
+    r"""(?:cp|grep) -\w*[raR]\w*|--build|-G\w*)(?:\.exe)?["']?[\s,]|\bGIT_EXECUTABLE\b"""
+)
+_WILDCARD = re.compile(r"[\s/\w]\*(?!\.\w)|[/\w]\?")
+_LISTING_SYMBOL = re.compile(
+    r"(?:(?:fd)?opendir|scandir|glob|n?ftw|fts_open|system|popen)(?:64)?$|.*FindFirstFile|.*directory_iter"
+)
+
+
+@dataclass
+class _Reads:
+    """What one text refers to."""
+
+    followed: set[str] = field(default_factory=set)  # files whose own text may name more
+    files: set[str] = field(default_factory=set)
+    words: set[str] = field(default_factory=set)
+    anything: bool = False
+
+
+class Fingerprints:
+    """A digest of all that a step could read, apart from what other steps make. Empty if that cannot be bounded."""
+
+    def __init__(self, tree: BuildTree, inventory: Inventory, configured: Iterable[str]) -> None:
+        """`configured` are the files that were there before anything was built."""
+        self._tree, self._inventory, graph = tree, inventory, tree.graph
+        self._files = {name for name in configured if "/__pycache__/" not in name} - tree.outputs
+        self._by_word: dict[str, list[str]] = defaultdict(list)
+        for name in self._files:
+            self._by_word[_key(name)].append(name)
+        self._declared = {tree.name(path) for edge in graph.edges if edge.is_custom for path in edge.inputs}
+        self._in_file, self._in_object = cache(self._scan_file), cache(self._scan_object)
+        self._ending = cache(self._find)
+
+    def of(self, edge: Edge, logs: Collection[str]) -> str:
+        """`logs` are files outside the project that the command names in order to write them."""
+        tree = self._tree
+        files = {*map(tree.name, edge.inputs), *tree.named_by(edge)} - tree.outputs - set(logs)
+        variables = {}
+        if edge.generates:
+            reads = self._reads(edge, files)
+            if reads.anything:
+                return ""
+            files |= reads.followed | reads.files
+            variables = {name: value for name, value in tree.variables.items() if name in reads.words}
+        made = sorted(tree.name(maker.output) for maker in tree.graph.makers(edge.inputs))
+        digests = {name: tree.digest(name) for name in files}
+        return digest(tree.command(edge), tree.environment, variables, made, ascii(sorted(digests.items())))[:24]
+
+    def _reads(self, edge: Edge, declared: Collection[str]) -> _Reads:
+        tree = self._tree
+        # A project may declare a whole Python package. Only the modules that are imported can read anything.
+        parts = [self._scan(edge.command, "", is_shell=True), _Reads({n for n in declared if not n.endswith(".py")})]
+        parts += map(self._in_object, self._tool_objects(edge))
+        total = _Reads()
+        for part in parts:
+            new = part.followed - total.followed
+            total.followed |= new
+            total.files |= part.files
+            total.words |= part.words
+            total.anything |= part.anything
+            parts += (self._in_file(name) for name in new if not (name.startswith("/usr/") or is_installed(name)))
+            if total.anything:
+                return total
+        beside = {posixpath.dirname(name) for name in total.followed if name.startswith("${src}")}
+        below = tuple(f"{folder}/" for folder in tree.folders_named_by(edge))
+        data = (name for name in self._ending("") if name.startswith(below) or name.rpartition("/")[0] in beside)
+        total.files.update(name for name in data if name not in self._declared)
+        return total
+
+    def _tool_objects(self, edge: Edge) -> Iterator[str]:
+        graph = self._tree.graph
+        named = [one for one in graph.links if base_name(one.output) in edge.command.lower()]
+        for part in closure([edge, *named], lambda one: () if one.is_object else graph.makers(one.inputs)):
+            if part.is_object:
+                yield self._tree.name(part.output)
+
+    def _scan_object(self, name: str) -> _Reads:
+        """A compiled tool names files in its string literals, and its symbols show whether it lists folders."""
+        entry, shape = self._inventory.objects.get(name), self._inventory.shape_of(name)
+        if entry is None or shape is None:
+            return _Reads(anything=True)
+        sources = [
+            file for file in map(self._inventory.names.__getitem__, entry.inputs) if not self._tree.is_outside(file)
+        ]
+        reads = _Reads(anything=any(_LISTING_SYMBOL.match(one) for group in shape.needed.values() for one in group))
+        for part in (self._named(entry.command.partition(" -o ")[0]), *(self._in_file(f'"{file}') for file in sources)):
+            reads.followed |= part.followed - set(sources)
+            reads.files |= part.files
+            reads.words |= part.words
+        return reads
+
+    def _scan_file(self, name: str) -> _Reads:
+        """A name that starts with a quote stands for the string literals of that file."""
+        content = self._tree.read(name.removeprefix('"')) or b""
+        text = "" if b"\0" in content else content.decode(errors="replace")
+        if name.startswith('"'):
+            return self._named(" ".join(f'"{one}"' for one in _LITERAL.findall(_INCLUDE.sub("", text))))
+        if name.endswith(_SCRIPTS) or text.startswith("#!"):
+            is_shell = name.endswith(_SHELLS) or bool(re.match(r"#!.*sh\b", text))
+            return self._scan(_COMMENT.sub("", text), name, is_shell=is_shell)
+        reads = self._named(text)
+        reads.anything = content.startswith((b"\x7fELF", b"MZ")) and name.startswith(("${src}", "${build}"))
+        return reads
+
+    def _scan(self, text: str, script: str, *, is_shell: bool) -> _Reads:
+        """Of a command or a script. An `#include` there is output, unless a compiler is run."""
+        runs = is_shell or _STARTS_PROGRAMS.search(text)
+        reads = self._named(text if runs and _COMPILER.search(text) else _INCLUDE.sub("", text))
+        reads.anything = bool(
+            _LISTS_FILES.search(text) or (runs and _READS_FOLDERS.search(text)) or (is_shell and _WILDCARD.search(text))
+        )
+        reads.followed.update(self._imported(text, script))
+        if "importlib" in text or "__import__" in text:
+            reads.files |= self._ending(".py")
+        if script.endswith(".cmake"):
+            reads.followed.update(name for word in reads.words for name in self._by_word.get(_key(f"{word}.cmake"), ()))
+        return reads
+
+    def _named(self, text: str) -> _Reads:
+        words = set(_WORD.findall(text))
+        followed = {name for word in words for name in self._by_word.get(_key(word), ())}
+        files = {name for suffix in set(_GLOB.findall(text)) for name in self._ending(suffix)}
+        computed = (name for suffix in set(_COMPUTED_NAME.findall(text)) for name in self._ending(suffix))
+        return _Reads(followed, files.union(name for name in computed if not name.endswith(_NOT_DATA)), words)
+
+    def _imported(self, text: str, script: str) -> Iterator[str]:
+        for package, names in _IMPORT.findall(text):
+            for name in re.findall(r"[\w.]+", names) or [""]:
+                parts = f"{package}.{name}".replace(".", " ").split()
+                is_local = package.startswith(".") or not parts or parts[0] in sys.stdlib_module_names
+                folder = posixpath.normpath(script + "/.." * max(1, len(package) - len(package.lstrip("."))))
+                for path in ("/".join(parts[:end]) for end in range(1, len(parts) + 1)):
+                    for file in (f"/{path}.py", f"/{path}/__init__.py"):
+                        found = self._by_word.get(_key(file), ())
+                        yield from (one for one in found if (one == folder + file if is_local else one.endswith(file)))
+
+    def _find(self, suffix: str) -> set[str]:
+        """The project's files with this suffix. With none, those that are neither code nor prose."""
+        own = (name for name in self._files if not (name.startswith("${build}") or is_installed(name)))
+        own = (name for name in own if not name.startswith(f"{self._tree.name('.')}/"))
+        return {name for name in own if (name.endswith(suffix) if suffix else not name.endswith(_NOT_DATA))}
+
+
+def _key(name: str) -> str:
+    """The last word of a file's name. Case counts only without a suffix, or `build` would name every BUILD file."""
+    word = name.rpartition("/")[2].rpartition(" ")[2]
+    return word.lower() if "." in word else word

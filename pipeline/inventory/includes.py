@@ -1,0 +1,42 @@
+"""What a file could include, under any condition. It reads text only, so it errs towards too much."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from pipeline.inventory.tree import BuildTree, base_name
+
+_INCLUDE = re.compile(rb'#[ \t]*(?:(?:include|import)[ \t]*(["<])|include_next[ \t]*["<])([^">\n]+)')
+_FILE_IN_A_MACRO = re.compile(rb'#[ \t]*define[ \t]+\w+[ \t]+["<]([^">\s]+\.\w+)[">]')
+_FILE_IN_AN_OPTION = re.compile(r"""(?<!\S)(?:[-/]FI|-include\s*|-imacros\s*|"?[-/]D\w+=)[\\"'<]*([^\s\\"'>]+\.\w+)""")
+_UPWARDS = re.compile(r"^(?:\.\./)+")
+
+Included = tuple[str, list[str]]  # a base name, and the files of the tree that it may mean
+
+
+class Includes:
+    def __init__(self, tree: BuildTree) -> None:
+        self._tree = tree
+        self._found: dict[str, list[str]] = {}
+
+    def of_file(self, file: str, text: bytes) -> Iterator[Included]:
+        """A string that a macro stands for counts too, since any file may go on to include it."""
+        for opening, written in _INCLUDE.findall(text):
+            name, files = self.resolve(path := written.decode(errors="replace"))
+            beside = posixpath.normpath(f"{file}/../{path}") if opening == b'"' and len(files) > 1 else None
+            yield name, [beside] if beside and beside in files else files
+        for written in _FILE_IN_A_MACRO.findall(text):
+            yield self.resolve(written.decode(errors="replace"))
+
+    def of_command(self, command: str) -> Iterator[Included]:
+        return map(self.resolve, _FILE_IN_AN_OPTION.findall(command))
+
+    def resolve(self, written: str) -> Included:
+        """On any search path."""
+        path = written.replace("\\", "/")
+        if written not in self._found:
+            ending = "/" + _UPWARDS.sub("", posixpath.normpath(path)).lower()
+            namesakes = self._tree.by_name.get(base_name(path), [])
+            # With no such path, the folder may be a symbolic link or a macro.
+            self._found[written] = [name for name in namesakes if name.lower().endswith(ending)] or namesakes
+        return base_name(path), self._found[written]
