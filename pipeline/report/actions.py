@@ -91,6 +91,7 @@ def _annotations(view: View) -> Iterator[str]:
         for s in view.not_run
         if s.item.required and s.item.reason_code not in DEFERRED
     ]
+    warnings += [_annotation("warning", "Secret in an artifact", text) for text in view.run.warnings]
     for level, lines in (("error", errors), ("warning", warnings)):
         if len(lines) > MOST_ANNOTATIONS:
             rest = f"{len(lines) - MOST_ANNOTATIONS + 1:,} more are in the report"
