@@ -1,5 +1,6 @@
 """Runs stages. It decides status, cancellation and redaction. Caching is in `cache`, and limits in the executor."""
 
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,8 +18,12 @@ from pipeline.runtime.exhaustion import stop_if_exhausted
 from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.stages.cache import cached, is_cached
 from pipeline.stages.cell_work import CellWork, product_of
+from pipeline.stages.hiding import hidden_builds
 from pipeline.stages.order import configure_stages, stages_of
+from pipeline.stages.test import batches
 from pipeline.suites.verdicts import judge_shards
+
+_SUITE_RECORDS = threading.Lock()  # suites that run side by side all replace their cell's list
 
 
 def prepare_cells(context: Context, works: Sequence[CellWork], stages: Sequence[Stage] | None = None) -> None:
@@ -60,6 +65,8 @@ def _start_toolchains(context: Context, works: Sequence[CellWork]) -> None:
             with work.machine_faults():
                 work.record.toolchain = context.toolchains.ready(work.cell).record
                 work.record.toolchain = context.toolchains.described(work.cell)
+                if work.testing and not work.until:
+                    context.toolchains.ready(context.toolchains.for_tests(work.cell))
     if all(work.stopped for work in works) and all(work.fault for work in works if not work.for_baseline):
         raise MachineError.of(dict.fromkeys(p for work in works if work.fault for p in work.fault.problems))
 
@@ -110,10 +117,15 @@ def _configure_only(task: Task) -> None:
 
 
 def test_cell(work: CellWork) -> None:
-    for stage in stages_of("test"):
-        for task in stage.tasks(work):
-            run_task(task, [stage])
+    def test(stage: Stage, task: Task) -> None:
+        run_task(task, [stage])
+        with _SUITE_RECORDS:
             work.record.suites = judge_shards(work.record.suites)
+
+    with hidden_builds(work):
+        for stage in stages_of("test"):
+            for tasks, at_once in batches(stage.tasks(work)):
+                work.context.each(partial(test, stage), tasks, at_once)
 
 
 def run_task(task: Task, stages: Sequence[Stage]) -> Path | None:
@@ -177,4 +189,5 @@ def _record(task: Task, result: StageResult) -> None:
 
 
 def _put(work: CellWork, shard: SuiteRecord) -> None:
-    work.record.suites = [shard if old.folder == shard.folder else old for old in work.record.suites]
+    with _SUITE_RECORDS:
+        work.record.suites = [shard if old.folder == shard.folder else old for old in work.record.suites]
