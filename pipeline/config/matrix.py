@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 
 from pipeline.config.pins import Patch, Source
 from pipeline.config.schema import Model
@@ -160,11 +160,26 @@ class CellRule(Model):
     test_runner: Words | None = Field(None, description="Labels of the runner that tests it.")
 
 
+def _platform_tag(value: object) -> object:
+    if isinstance(value, str) and re.fullmatch(r"manylinux(1|2010|2014|_\d+_\d+)(_\w+)?", folded(value)):
+        return folded(value)
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValueError:
+        raise ValueError(f"'{value}' is not true, false or a tag such as manylinux_2_28") from None
+
+
 class Expect(Model):
     """What the audit must find in the artifacts."""
 
     targets: bool = Field(True, description="Device code for every target of the cell.")
     kernels: Words = Field([], description="Globs on the names of kernels that every target must have.")
+    libraries: bool = Field(False, description="Each needed library is shipped, the system's or a dependency's.")
+    run_paths: bool = Field(False, description="No run path leads into the machine that built the file.")
+    platform_tag: Annotated[bool | str, BeforeValidator(_platform_tag)] = Field(
+        False, description="No file needs a newer glibc or libstdc++ than its wheel's tag, or this tag, promises."
+    )
+    preloads: Words = Field([], description="Globs on libraries that are loaded first, with RTLD_GLOBAL.")
 
 
 class KernelLimits(Model):

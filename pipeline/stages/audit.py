@@ -1,16 +1,20 @@
 """Takes a build's artifacts into the run, and audits them."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.errors import BadInput
+from pipeline.executors.base import Executor
 from pipeline.recipes import recipe_of
 from pipeline.recipes.job import Job
+from pipeline.record.audit import FileAudit
 from pipeline.record.findings import Finding, finding_id
 from pipeline.record.folder import ARTIFACTS, AUDIT, write_json
 from pipeline.record.run import Artifact, StageRecord
 from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.store.digests import file_digest
+from pipeline.store.entries import Store
 
 
 class Audit(Stage):
@@ -29,7 +33,7 @@ class Audit(Stage):
             if file.is_file() and not file.is_symlink()
         ]
         if artifacts:
-            findings = _audit(task.job, kept)
+            findings = _audit(task, kept)
         else:
             message = f"{task.name} built but left no artifact; a CMake project needs install() rules for what it makes"
             findings = [Finding(id=finding_id("audit", message), kind="audit", message=message)]
@@ -37,19 +41,49 @@ class Audit(Stage):
         return StageResult([record], findings, artifacts=artifacts)
 
 
-def _audit(job: Job, artifacts: Path) -> list[Finding]:
-    from pipeline.binaries import audit
-
-    expect, components = job.component.expect, job.cell.components
-    providers = [path for name, path in job.needs.items() if recipe_of(components[name]).compiles]
+def _audit(task: Task, artifacts: Path) -> list[Finding]:
     try:
-        audits = audit.audit([artifacts], provided_by=providers, root=artifacts)
+        audits, findings = audit_folder(task.context.store, task.executor, task.job, artifacts)
     except BadInput as error:
         message = f"an artifact could not be audited: {error}"
-        return [Finding(id=finding_id("audit", "unreadable", job.name), kind="audit", message=message)]
+        return [Finding(id=finding_id("audit", "unreadable", task.name), kind="audit", message=message)]
     write_json(artifacts.parent / AUDIT, audits)
-    targets = recipe_of(job.component).audited_targets(job) if expect.targets else ()
-    findings = audit.findings(audits, targets=targets, kernels=expect.kernels)
     for finding in findings:
-        finding.input = finding.input and f"{job.name}/{ARTIFACTS}/{finding.input}"
+        finding.input = finding.input and f"{task.name}/{ARTIFACTS}/{finding.input}"
     return findings
+
+
+def audit_folder(
+    store: Store,
+    executor: Executor,
+    job: Job,
+    folder: Path,
+    *,
+    stubs: Sequence[FileAudit] = (),
+    last_wheel: Sequence[FileAudit] | None = None,
+) -> tuple[list[FileAudit], list[Finding]]:
+    """Audits a component's files against its dependencies, its toolchain and its `expect`, for builds and preflight.
+
+    `stubs` is device code that the real files would have. With `last_wheel`, the audit of an earlier build, the folder
+    holds a wheel's libraries before packaging, which lack its Python code and its final run paths.
+    """
+    from pipeline.binaries.audit import audit, findings
+    from pipeline.runtime.libraries import BuildLibraries
+
+    expect, components = job.component.expect, job.cell.components
+    audits = audit(
+        [folder],
+        provided_by=[path for name, path in job.needs.items() if recipe_of(components[name]).compiles],
+        root=folder,
+        environment=BuildLibraries(store, executor, job) if job.cell.toolchain.builds_on == "linux" else None,
+        preloads=[*expect.preloads, *{glob for file in last_wheel or () for glob in file.preloads}],
+        platform_tag=expect.platform_tag if isinstance(expect.platform_tag, str) else None,
+    )
+    checks = {
+        "libraries": expect.libraries,
+        "run-paths": expect.run_paths and last_wheel is None,
+        "platform-tag": expect.platform_tag,
+    }
+    targets = recipe_of(job.component).audited_targets(job) if expect.targets else ()
+    wanted = [name for name, is_wanted in checks.items() if is_wanted]
+    return audits, findings([*audits, *stubs], targets=targets, kernels=expect.kernels, expect=wanted)
