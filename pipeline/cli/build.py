@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +14,7 @@ from pipeline.errors import BadInput, Exit
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import UNPATCHED
 from pipeline.redaction import without_credentials
-from pipeline.run.build import BuildRequest, build
+from pipeline.run.build import BuildRequest, accept, build
 from pipeline.run.inputs import kept_matrix
 from pipeline.run.watching import watching
 from pipeline.runtime.context import Context
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> Exit:
     matrix = kept_matrix(origin) if origin else chosen_matrix(args)
     context = Context(progress, args.executor, args.jobs)
     request = BuildRequest(
-        matrix=with_tries(matrix, args, None if args.dry_run else context.trees),
+        matrix=with_tries(matrix, args, None),
         cells=args.cell,
         components=args.component,
         baseline=None if args.until else _baseline(args.baseline, matrix),
@@ -58,6 +59,9 @@ def run(args: argparse.Namespace) -> Exit:
     )
     if args.dry_run:
         return _dry_run(context, request, as_json=args.json)
+    if try_arguments(args):
+        accept(context, request)
+        request = replace(request, matrix=with_tries(matrix, args, context.trees))
     with watching(context, [cell.id for cell in request.selected()]) as shown:
         finished = build(context, request, shown)
     return show(finished, as_json=args.json)

@@ -67,6 +67,10 @@ class RunFolder:
         return self.path / "inputs" / "tried.json"
 
     @property
+    def input_manifest(self) -> Path:
+        return self.path / "inputs" / "manifest.json"
+
+    @property
     def baseline(self) -> "RunFolder":
         return RunFolder(self.path / "baseline")
 

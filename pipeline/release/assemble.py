@@ -15,13 +15,14 @@ from pipeline.errors import BadInput, Exit, PipelineError, Problem
 from pipeline.files import copy_folder
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import plan_cells, requested
-from pipeline.record.folder import ARTIFACTS, RunFolder, read_json
+from pipeline.record.folder import ARTIFACTS, RunFolder
 from pipeline.record.run import CellRecord, ComponentRecord, Run, component_names
 from pipeline.record.suites import SuiteRecord
 from pipeline.release.notes import Shipped, release_notes
 from pipeline.report.view import View
 from pipeline.run.conclude import conclude
-from pipeline.store.digests import digest, file_digest, folder_digests
+from pipeline.run.integrity import verify
+from pipeline.store.digests import file_digest, folder_digests
 from pipeline.suites.results import read_results
 
 CHECKSUMS = "SHA256SUMS"
@@ -73,8 +74,7 @@ def release(folder: RunFolder, out: Path) -> Release:
 def _gated(folder: RunFolder) -> tuple[Run, dict[str, Cell]]:
     """The verdict in the record is not taken on trust: it is worked out again, as of today."""
     run = folder.read()
-    if digest(read_json(folder.matrix, object)) != run.inputs:
-        raise BadInput("the run's matrix is not the one that it was built from; copy the run again", folder.matrix)
+    verify(folder, run, run.cells)
     matrix = load_matrix(folder.matrix, check_paths=False)
     cells = {cell.id: cell for cell in requested(plan_cells(matrix), component_names(run))}
     if faults := [fault for record in run.cells for fault in _alterations(folder, record, cells.get(record.id))]:
@@ -100,10 +100,6 @@ def _alterations(folder: RunFolder, record: CellRecord, cell: Cell | None) -> It
     for part in record.components:
         if part.status == "passed" and any(stage.status == "failed" for stage in part.stages):
             yield Problem(f"{record.id}: {part.name} is recorded as passed, but a stage failed", str(folder.record))
-        for artifact in part.artifacts:
-            file = folder.file(record.id, artifact.path)
-            if not file.is_file() or file_digest(file) != artifact.sha256:
-                yield Problem("this artifact is missing, or is not the one that was built and tested", str(file))
     for suite in record.suites:
         if suite.status == "passed" and not _borne_out(folder, record.id, suite):
             yield Problem(f"{record.id}: the results of suite {suite.name} do not show a pass", str(folder.record))
@@ -135,21 +131,24 @@ def _gather(folder: RunFolder, cell_id: str, part: ComponentRecord, release: Pat
     files = [folder.file(cell_id, artifact.path) for artifact in part.artifacts]
     made = [shutil.copyfile(file, place(file.name)) for file in files if file.suffix == ".whl"]
     if files and not made:
-        made = [_archive(folder.component(cell_id, part.name) / ARTIFACTS, files, place(f"{part.name}.tar.gz"))]
+        made = [_archive(folder.component(cell_id, part.name) / ARTIFACTS, part, files, place(f"{part.name}.tar.gz"))]
     for path in made:
         yield Shipped(f"{cell_id}/{path.name}", cell_id, part.name, file_digest(path), path.stat().st_size)
 
 
-def _archive(root: Path, files: Sequence[Path], destination: Path) -> Path:
-    """With the links to those files, such as a library's versioned names. The same files give the same bytes."""
+def _archive(root: Path, part: ComponentRecord, files: Sequence[Path], destination: Path) -> Path:
+    """The whole tree that the manifest lists. The same tree gives the same bytes."""
 
     def plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
         mode = 0o755 if member.mode & 0o100 else 0o644
         return member.replace(mode=mode, mtime=0, uid=0, gid=0, uname="", gname="", deep=False)
 
-    real = {file.resolve() for file in files}
-    links = [path for path in root.rglob("*") if path.is_symlink() and path.resolve() in real]
+    if part.manifest is None:  # release 204d1ca recorded no links, so those to its files are taken
+        real = {file.resolve() for file in files}
+        paths = [*files, *(path for path in root.rglob("*") if path.is_symlink() and path.resolve() in real)]
+    else:
+        paths = [root / path for path in part.manifest]
     with gzip.GzipFile(destination, "wb", mtime=0) as zipped, tarfile.open(fileobj=zipped, mode="w") as tar:
-        for path in sorted({*files, *links}):
-            tar.add(path, path.relative_to(root).as_posix(), filter=plain)
+        for path in sorted(paths):
+            tar.add(path, path.relative_to(root).as_posix(), recursive=False, filter=plain)
     return destination

@@ -19,7 +19,7 @@ from pipeline.record.reasons import INTERRUPTED, NO_TEST, UNTIL_CONFIGURE
 from pipeline.record.run import UNPATCHED, Run
 from pipeline.report.progress import Progress
 from pipeline.run.conclude import Finished, conclude
-from pipeline.run.folders import copy_baseline, new_run_folder, sole_writer
+from pipeline.run.folders import copy_baseline, new_run_folder, sole_writer, supersede
 from pipeline.run.inputs import keep_inputs
 from pipeline.run.verdicts import compute_cell_verdict, compute_verdict, unfinished
 from pipeline.runtime.context import Context
@@ -53,13 +53,27 @@ def build(context: Context, request: BuildRequest, progress: Progress) -> Finish
         return _build(context, request, progress)
 
 
+def accept(context: Context, request: BuildRequest) -> None:
+    """For a caller that will use the network before `build`, to resolve the refs of `--source`."""
+    with sole_writer(context.store, request.out):
+        _accept(request)
+
+
+def _accept(request: BuildRequest) -> list[Cell]:
+    """Checks all that needs no network. From then on, `--out` cannot read as passed until this build has passed."""
+    cells = request.selected()
+    verify_checksums([patch for component in request.matrix.components.values() for patch in component.patches])
+    if request.out:
+        reading = [run for run in (request.baseline, request.origin) if isinstance(run, RunFolder)]
+        supersede(request.out, reading, _local_inputs(request.matrix))
+    return cells
+
+
 def _build(context: Context, request: BuildRequest, progress: Progress) -> Finished:
-    began, matrix, cells = time.monotonic(), request.matrix, request.selected()
-    verify_checksums([patch for component in matrix.components.values() for patch in component.patches])
+    began, matrix, cells = time.monotonic(), request.matrix, _accept(request)
     _fetch_all(context, [cell for cell in cells if not context.toolchains.obstacle(cell)])
 
-    reading = [run for run in (request.baseline, request.origin) if isinstance(run, RunFolder)]
-    folder = new_run_folder(request.out, matrix.name, reading, _local_inputs(matrix))
+    folder = new_run_folder(request.out, matrix.name)
     earlier = request.baseline if isinstance(request.baseline, RunFolder) else None
     testing = Testing(folder, timed=earlier)
     works = [

@@ -11,6 +11,7 @@ import msgspec
 from pipeline.errors import BadInput, MachineError
 from pipeline.plan.cells import Cell
 from pipeline.record.folder import ARTIFACTS, INVENTORY, KEPT_FILES, RUN_PARTS, RunFolder
+from pipeline.run.verdicts import compute_verdict
 from pipeline.store.digests import digest
 from pipeline.store.entries import Store, remove_folder
 
@@ -32,6 +33,15 @@ def new_run_folder(
         except OSError as error:
             message = f"the run cannot be written here: {error.strerror}. Name another folder with --out"
             raise MachineError(message, DEFAULT_PARENT.absolute()) from error
+    folder = supersede(out, reading, inputs)
+    for part in RUN_PARTS:
+        remove_folder(folder.path / part)
+    folder.path.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def supersede(out: Path, reading: Sequence[RunFolder] = (), inputs: Iterable[Path] = ()) -> RunFolder:
+    """Makes an earlier run in `out` read as incomplete. Its results stay until a new run takes the folder."""
     folder = RunFolder(out.resolve())
     if any(other.path.is_relative_to(folder.path) for other in reading):
         raise BadInput("--out would replace a run that this command reads; name another folder", out)
@@ -39,21 +49,17 @@ def new_run_folder(
     for file in inputs:
         if any(file.resolve().is_relative_to(folder.path / part) for part in taken):
             raise BadInput("--out would replace this input of the build; name another folder", file)
-    if taken and not _is_run(folder):
-        raise BadInput(f"--out holds '{taken[0]}' but is not a run; name an empty folder", out)
-    for part in taken:
-        remove_folder(folder.path / part)
-    folder.path.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
-def _is_run(folder: RunFolder) -> bool:
-    """Other programs write files called run.json too."""
     try:
-        folder.read()
-    except (BadInput, FileNotFoundError):
-        return False
-    return True
+        earlier = folder.read() if taken else None
+    except (BadInput, FileNotFoundError):  # other programs write files called run.json too
+        raise BadInput(f"--out holds '{taken[0]}' but is not a run; name an empty folder", out) from None
+    if earlier and not earlier.superseded:
+        earlier.superseded = True
+        earlier.notes.append("A later build was started in this folder and did not finish, so these results are stale.")
+        folder.write(compute_verdict(earlier))
+        for report in ("report.html", "report.md"):
+            remove_folder(folder.path / report)
+    return folder
 
 
 def latest_run() -> RunFolder:

@@ -21,6 +21,7 @@ from pipeline.run.same_inputs import CHECKOUTS
 from pipeline.runtime.context import Context
 from pipeline.stages.fetch import fetched
 from pipeline.store.digests import digest, file_digest
+from pipeline.store.manifest import manifest_of
 
 # A larger local source stays where it is; the run holds its path and tree id.
 MAX_COPIED_FILES = 5000
@@ -38,6 +39,7 @@ def keep_inputs(context: Context, matrix: Matrix, folder: RunFolder) -> str:
     sources = {name: component.source for name, component in matrix.components.items()}
     if refs := {name: source.ref for name, source in sources.items() if isinstance(source, TriedSource)}:
         write_json(folder.tried, refs)
+    write_json(folder.input_manifest, manifest_of(folder.matrix.parent))
     return digest(document)
 
 

@@ -152,11 +152,15 @@ def _without_idle_splits(suites: list[SuiteRecord]) -> list[SuiteRecord]:
 def _ran_against(suite: SuiteRecord, copy: CellRecord, kept: Mapping[str, ComponentRecord]) -> bool:
     """A pass vouches only for the artifacts that it ran against: its component's, and any built before them."""
     for component in copy.components:
-        if component.status == "passed" and component.artifacts != kept[component.name].artifacts:
+        if component.status == "passed" and _contents(component) != _contents(kept[component.name]):
             return False
         if component.name == suite.component:
             break
     return True
+
+
+def _contents(component: ComponentRecord) -> object:
+    return component.artifacts, component.manifest
 
 
 def _left_to_others(part: ComponentRecord | SuiteRecord) -> bool:

@@ -15,12 +15,12 @@ from pipeline.record.run import UNPATCHED, CellRecord, Run, component_names
 from pipeline.record.suites import SuiteRecord
 from pipeline.run.conclude import Finished, conclude
 from pipeline.run.folders import sole_writer
+from pipeline.run.integrity import altered_artifacts, verify
 from pipeline.run.verdicts import compute_cell_verdict, compute_verdict, unfinished
 from pipeline.run.watching import watching
 from pipeline.runtime.context import Context
 from pipeline.stages.cell_work import CellWork, Selection, Testing
 from pipeline.stages.driver import test_cell
-from pipeline.store.digests import file_digest
 from pipeline.store.entries import empty_folder
 from pipeline.text import suggestion
 
@@ -45,8 +45,7 @@ def _run_tests(
             raise BadInput(f"the selected cells have no suite '{name}'{suggestion(name, known)}")
     if not known:
         raise BadInput("the selected cells have no suites")
-    for cell in cells:
-        _verify_artifacts(folder, records[cell.id])
+    verify(folder, run, [records[cell.id] for cell in cells], additions=True)
     results = _apart(folder, run, cells, selection) if selection.tests else folder
     # An unpatched baseline is part of the run, so it gets the same tests on the same machine.
     baseline = folder.baseline.read() if run.baseline == UNPATCHED and folder.baseline.record.exists() else None
@@ -125,11 +124,4 @@ def _keep_matches(run: Run) -> None:
 
 
 def _has_artifacts(folder: RunFolder, cell: CellRecord) -> bool:
-    return all(folder.file(cell.id, file.path).is_file() for part in cell.components for file in part.artifacts)
-
-
-def _verify_artifacts(folder: RunFolder, cell: CellRecord) -> None:
-    for artifact in (artifact for component in cell.components for artifact in component.artifacts):
-        file = folder.file(cell.id, artifact.path)
-        if not file.is_file() or file_digest(file) != artifact.sha256:
-            raise BadInput("this artifact is missing, or is not the one that the run built; copy the run again", file)
+    return not any(any(altered_artifacts(folder, cell.id, part, additions=True)) for part in cell.components)

@@ -11,10 +11,15 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
+from msgspec import structs
+
 from pipeline.errors import BadInput
 from pipeline.files import atomic_path
 from pipeline.record.folder import ARTIFACTS, RunFolder
+from pipeline.record.run import CellRecord
 from pipeline.retries import Notify
+from pipeline.run.integrity import verify
+from pipeline.store.manifest import links_of
 
 HISTORY = "history.db"
 MAX_DEPTH = 100  # of the folders in a packed run
@@ -32,8 +37,33 @@ def pack(folder: RunFolder, archive: Path, *, artifacts: bool) -> None:
 
     if archive.resolve().is_relative_to(folder.path):
         raise BadInput("the archive cannot lie in the run that it holds; name a file outside it", archive)
+    _verify(folder, artifacts=artifacts)
     with atomic_path(archive) as draft, tarfile.open(draft, "w") as tar:
         tar.add(folder.path, ".", filter=wanted)
+
+
+def _verify(folder: RunFolder, *, artifacts: bool = True) -> None:
+    """A run may travel without its artifacts, and a build that was killed at its start has no inputs yet."""
+    run = folder.read()
+    if run.inputs and folder.matrix.parent.exists():
+        verify(folder, run, [_present_parts(folder, cell) for cell in run.cells] if artifacts else [])
+
+
+def _present_parts(folder: RunFolder, cell: CellRecord) -> CellRecord:
+    parts = [part for part in cell.components if (folder.component(cell.id, part.name) / ARTIFACTS).exists()]
+    return structs.replace(cell, components=parts)
+
+
+def _restore_links(folder: RunFolder, left_out: set[str]) -> set[str]:
+    """An artifact may link to a path of the toolchain. Such links are made last, so nothing is written through one."""
+    for cell in folder.read().cells:
+        for part in cell.components:
+            for path, target in links_of(part.manifest or {}).items():
+                inside = PurePosixPath(part.name, ARTIFACTS, path)
+                if (name := f"cells/{cell.id}/{inside}") in left_out:
+                    (folder.file(cell.id, str(inside.parent)) / inside.name).symlink_to(target)
+                    left_out.remove(name)
+    return left_out
 
 
 def find_archives(paths: Sequence[Path]) -> list[Path]:
@@ -71,13 +101,15 @@ def _refuse_if_taken(destination: Path) -> None:
 
 
 def _unpack(archive: Path, destination: Path, notify: Notify) -> RunFolder:
+    left_out: set[str] = set()
+
     def safe(member: tarfile.TarInfo, root: str) -> tarfile.TarInfo | None:
         if max(member.name.count("/"), member.linkname.count("/")) > MAX_DEPTH:
             raise tarfile.TarError(f"its folders are nested more than {MAX_DEPTH} deep")
         try:
             return tarfile.data_filter(member, root)
         except (tarfile.AbsoluteLinkError, tarfile.LinkOutsideDestinationError, tarfile.SpecialFileError):
-            notify(f"{archive.name}: left out {member.name}, which is a device or a link that leads out of the run")
+            left_out.add(str(PurePosixPath(member.name)))
             return None
 
     _refuse_if_taken(destination)
@@ -92,6 +124,9 @@ def _unpack(archive: Path, destination: Path, notify: Notify) -> RunFolder:
             raise BadInput(f"not a packed run, or a damaged one: {str(error).splitlines()[0]}", archive) from error
         if not draft.record.is_file():
             raise BadInput("not a packed run: it has no run.json", archive)
+        for name in sorted(_restore_links(draft, left_out)):
+            notify(f"{archive.name}: left out {name}, which is a device or a link that leads out of the run")
+        _verify(draft)
         if destination.exists():
             destination.rmdir()
         draft.path.rename(destination)
