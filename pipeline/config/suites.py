@@ -68,6 +68,7 @@ SuiteName = Annotated[Name, names_one_of("suites")]
 SuiteNames = Annotated[list[SuiteName], BeforeValidator(one_or_many)]
 Stated = Annotated[Word, AfterValidator(_stated)]
 ReportGlobs = Annotated[Words, AfterValidator(_inside)]
+HistoryMark = Annotated[Literal["flaky", "already-failing"], BeforeValidator(folded)]
 RunnerName = Annotated[Literal["pytest", "run_test", "gtest", "ctest", "command"], BeforeValidator(folded)]
 
 
@@ -158,6 +159,9 @@ class Suite(Model):
     version: Word | None = Field(None, description="For skip lists; by default, from the tree's version.txt.")
     waivers: list[Waiver] = []
     unstable: list[Listed] = Field([], description="Tests whose results are shown and never block.")
+    excuse_from_history: Annotated[list[HistoryMark], BeforeValidator(one_or_many)] = Field(
+        [], description="With --history, a failed test that has one of these marks does not fail the suite."
+    )
     shards: int = Field(1, ge=1, le=256)
     retries: int = Field(1, ge=0, le=10, description="How often failures run again, in a new process.")
     timeout: Seconds = Field(3600, description="For a shard, with its retries.")

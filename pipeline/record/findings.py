@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 Confidence = Literal["certain", "probable"]
+TEST_FINDINGS = ("test-failed", "more-tests-failed")  # the rules whose findings repeat the results of tests
 
 
 class Location(Struct, frozen=True):
@@ -49,6 +50,10 @@ class Finding(Struct, kw_only=True):
 def finding_id(kind: str, *identity: str) -> str:
     """Stable across runs, so `identity` must hold no line number, cell, time or absolute path."""
     return f"{kind}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:12]}"
+
+
+def failed_test_id(test: str) -> str:
+    return finding_id("test", "test-failed", test)
 
 
 def missing_symbol_id(qualified_name: str) -> str:

@@ -16,11 +16,12 @@ def shard_path(component: str, suite: str, shard: int, shards: int) -> str:
 
 
 class Excused(Struct, kw_only=True):
-    """A failure that did not fail its suite: waived, or else known to be unstable."""
+    """A failure that did not fail its suite: waived, excused by the history, or else known to be unstable."""
 
     test: str
     reason: str
     until: date | None = None  # the end of the waiver
+    by_history: bool = False  # by its mark, as the suite's `excuse_from_history` asks
 
 
 class SuiteRecord(Struct, kw_only=True):

@@ -53,6 +53,8 @@ def change_remark(change: Change) -> str:
 
 
 def excuse_text(excused: Excused) -> str:
+    if excused.by_history:
+        return "excused by the history"
     return f"waived until {excused.until}" if excused.until else "known unstable"
 
 

@@ -12,6 +12,7 @@ from pipeline.record.audit import FileAudit, KernelChange
 from pipeline.record.comparison import Comparison, InputChange
 from pipeline.record.findings import Finding, missing_symbol_id
 from pipeline.record.folder import AUDIT, Opened, RunFolder, read_json
+from pipeline.record.inputs import component_inputs, input_differences
 from pipeline.record.run import CellRecord, ComponentRecord, Run
 from pipeline.run.findings import explained_findings
 from pipeline.suites.comparing import compare_runs
@@ -49,24 +50,8 @@ def _pairs(cells: Sequence[Cell], before: Run, after: Run) -> Iterator[_Pair]:
                     yield _Pair(planned[cell.id].components[now.name], then, cell, was[now.name], now)
 
 
-def _inputs(cell: CellRecord, component: ComponentRecord) -> dict[str, str | None]:
-    source, toolchain = component.source, cell.toolchain
-    if source is None:
-        return {}
-    pin = source.commit if source.commit and not source.uncommitted else source.sha256 or f"tree {source.tree}"
-    return {
-        "source": pin,
-        **({"toolchain": toolchain.image_id or toolchain.fingerprint} if toolchain else {}),
-        **{f"option {name}": value for name, value in component.options.items()},
-        **{f"patch {p.name}": f"{p.state} {(p.sha256 or p.commit or '')[:12]}".strip() for p in component.patches},
-    }
-
-
 def _differences(pair: _Pair) -> Iterator[tuple[str, str | None, str | None]]:
-    before, after = _inputs(pair.cell_before, pair.before), _inputs(pair.cell, pair.after)
-    for what in (before | after) if before and after else ():
-        if before.get(what) != after.get(what) and (what != "toolchain" or what in before.keys() & after.keys()):
-            yield what, before.get(what), after.get(what)
+    return input_differences(component_inputs(pair.cell_before, pair.before), component_inputs(pair.cell, pair.after))
 
 
 def _input_changes(pairs: Sequence[_Pair]) -> list[InputChange]:
