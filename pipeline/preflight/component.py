@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.inventory.kept_files import KeptFiles
 from pipeline.inventory.ninja import Unlisted
-from pipeline.inventory.tree import BuildTree, base_name
+from pipeline.inventory.tree import BuildTree
 from pipeline.preflight.examine import ComponentResult, Scope, examine, failure
 from pipeline.preflight.ninja_subset import Runner
 from pipeline.preflight.stubbed_dependencies import takes_code
@@ -62,5 +62,4 @@ def _examine(
         if name in stubbed and (how := takes_code(tree, folder)):
             return ComponentResult("incomplete", [f"not certain until {name} is built: {how}"])
     audits = read_json(earlier / AUDIT, list[FileAudit]) if (earlier / AUDIT).is_file() else []
-    shipped = {base_name(file.path.replace("!", "/")) for file in audits}
-    return examine(runner, tree, inventory, KeptFiles(earlier / KEPT_FILES, inventory.kept_files), shipped, scope)
+    return examine(runner, tree, inventory, KeptFiles(earlier / KEPT_FILES, inventory.kept_files), audits, scope)

@@ -1,7 +1,7 @@
 """From a configured workspace to a verdict, within a budget."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +21,7 @@ from pipeline.preflight.reuse import restore_unchanged
 from pipeline.preflight.source_index import OutOfTime, SourceIndex
 from pipeline.preflight.touched_names import by_touched_names
 from pipeline.preflight.trial_link import Trial
+from pipeline.record.audit import FileAudit
 from pipeline.record.findings import Finding
 from pipeline.record.inventory import Inventory
 from pipeline.record.preflight import Checked, ComponentPrediction, Prediction, Remaining, ShardPart
@@ -64,7 +65,12 @@ def failure(done: StepResults) -> ComponentResult:
 
 
 def examine(
-    runner: Runner, tree: BuildTree, inventory: Inventory, kept: KeptFiles, shipped: Collection[str], scope: Scope
+    runner: Runner,
+    tree: BuildTree,
+    inventory: Inventory,
+    kept: KeptFiles,
+    last_audit: Sequence[FileAudit],
+    scope: Scope,
 ) -> ComponentResult:
     deadline, graph = time.monotonic() + scope.budget, tree.graph
     early = generators(graph)
@@ -86,7 +92,7 @@ def examine(
     index = SourceIndex(tree, inventory, deadline)
     judge = Judge(objects, DefinitionSearch(index, graph))
     search = _Search(
-        runner, objects, Trial(runner, objects, finished, shipped), judge, index, kept, finished, scope, deadline
+        runner, objects, Trial(runner, objects, finished, last_audit), judge, index, kept, finished, scope, deadline
     )
     result = search.run()
     result.checked = objects.checked

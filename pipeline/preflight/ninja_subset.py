@@ -26,8 +26,8 @@ rule with_file
 
 class Runner:
     def __init__(self, context: Context, executor: Executor, job: Job, output: CellOutput) -> None:
-        self.executor, self.job = executor, job
-        self._cache, self._output = context.store.root, output
+        self.store, self.executor, self.job = context.store, executor, job
+        self._output = output
         self.folder = output.folder / job.name  # in the preflight's own folder
 
     def log(self, name: str) -> Path:
@@ -37,7 +37,7 @@ class Runner:
         """Each log holds only the last attempt, so that no finding comes from an earlier one."""
         for step in steps:
             self.log(step.name).unlink(missing_ok=True)
-        cached = [with_compiler_cache(step, self.job, self._cache, self.executor.identity) for step in steps]
+        cached = [with_compiler_cache(step, self.job, self.store.root, self.executor.identity) for step in steps]
         return run_steps(self.executor, cached, self._output, self.job.name)
 
     def ninja(self, name: str, graph: Graph, seconds: float, *words: str) -> StepResults:

@@ -2,10 +2,9 @@
 
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from pipeline.binaries import audit
 from pipeline.errors import BadInput
 from pipeline.inventory.ninja import Edge
 from pipeline.inventory.tree import base_name
@@ -15,6 +14,7 @@ from pipeline.preflight.stub_objects import MARK, mark_of
 from pipeline.recipes import recipe_of
 from pipeline.record.audit import FileAudit, Kernel
 from pipeline.record.findings import Finding, finding_id
+from pipeline.stages.audit import audit_folder
 from pipeline.store.entries import remove_folder
 
 MAY_NOT_SHIP = "audit-unresolved-in-a-new-library"
@@ -22,11 +22,12 @@ MAY_NOT_SHIP = "audit-unresolved-in-a-new-library"
 
 class Trial:
     def __init__(
-        self, runner: Runner, objects: PreflightObjects, done: Collection[Edge], shipped: Collection[str]
+        self, runner: Runner, objects: PreflightObjects, done: Collection[Edge], last_audit: Sequence[FileAudit]
     ) -> None:
-        """`done` are the edges that have run; `shipped`, the names of the binaries in the last real build's wheel."""
+        """`done` are the edges that have run; `last_audit` lists the binaries that the last real build shipped."""
         self._runner, self._objects, self._graph, self._job = runner, objects, objects.graph, runner.job
-        self._shipped = shipped
+        self._last_audit = last_audit
+        self._shipped = {base_name(file.path.replace("!", "/")) for file in last_audit}
         compiling = {maker for edge in self._graph.objects.values() for maker in self._graph.makers(edge.inputs)}
         self._edges = [e for e in self._graph.edges if not (e.is_object or e in done or e in compiling)]
 
@@ -61,18 +62,16 @@ class Trial:
                 shutil.copyfile(file, out / file.name)
 
     def _audit(self, out: Path) -> list[Finding]:
-        job, expect = self._job, self._job.component.expect
+        job, runner = self._job, self._runner
         if not any(file.is_file() for file in out.rglob("*")):
             message = f"{job.name} would build but leave no artifact"
             return [Finding(id=finding_id("audit", message), kind="audit", message=message)]
-        providers = [path for name, path in job.needs.items() if recipe_of(job.cell.components[name]).compiles]
+        stubs = [self._device_code(out)]
+        last_wheel = None if job.component.recipe == "cmake" else self._last_audit
         try:
-            audits = audit.audit([out], provided_by=providers, root=out)
+            _, found = audit_folder(runner.store, runner.executor, job, out, stubs=stubs, last_wheel=last_wheel)
         except BadInput as error:
             return [Finding(id=finding_id("unclassified", job.name), kind="unclassified", message=str(error))]
-        audits.append(self._device_code(out))
-        targets = recipe_of(job.component).audited_targets(job) if expect.targets else ()
-        found = audit.findings(audits, targets=targets, kernels=expect.kernels)
         for finding in found:
             if job.component.recipe != "cmake" and finding.output and finding.output.lower() not in self._shipped:
                 finding.rule = MAY_NOT_SHIP

@@ -51,7 +51,7 @@ def test_nothing_is_guessed_and_preflight_agrees(project):
     assert (file["external"], file["missing_libraries"], file["unprovided_libraries"]) == ([], [], ["libodd.so"])
     name = "pthread_nowhere"  # by its name, glibc or the unknown library could define it
     project.files["ops.c"] = CALLS.format(name)
-    for result in (project.build(out="real"),):
+    for result in (project.build(out="real"), project.preflight()):
         assert (result.status, [finding["symbols"] for finding in result.json["findings"]]) == (1, [[name]])
 
 
@@ -61,7 +61,7 @@ def test_expect_makes_failures_of_what_is_listed(project, tmp_path):
     assert project.build().status == 0
     project.settings["expect"] = {"libraries": True, "run_paths": True, "platform_tag": "manylinux2014"}
     expected = ["audit-platform-tag", "audit-run-path", "audit-unprovided-library"]
-    assert rules(project.build(out="real")) == expected
+    assert rules(project.build(out="real")) == rules(project.preflight()) == expected
     project.settings["expect"] = {"platform_tag": "linux_x86_64"}
     assert (result := project.build()).status == 2 and "manylinux_2_28" in result.err
 
