@@ -31,7 +31,7 @@ ENV VCToolsInstallDir=C:\sdk\msvc\ `
     INCLUDE=C:\sdk\msvc\include;C:\sdk\include\ucrt;C:\sdk\include\shared;C:\sdk\include\um;C:\sdk\include\winrt `
     LIB=C:\sdk\msvc\lib\x64;C:\sdk\lib\ucrt\x64;C:\sdk\lib\um\x64 `
     libuv_ROOT=C:\libuv `
-    PATH=C:\python;C:\python\Scripts;C:\tools;C:\git\cmd;C:\sdk\msvc\bin\Hostx64\x64;C:\sdk\bin\x64;C:\Windows\System32;C:\Windows;C:\Windows\System32\WindowsPowerShell\v1.0
+    PATH=C:\python;C:\python\Scripts;C:\tools;C:\sdk\msvc\bin\Hostx64\x64;C:\sdk\bin\x64;C:\Windows\System32;C:\Windows;C:\Windows\System32\WindowsPowerShell\v1.0;C:\git\cmd
 
 ARG NINJA=1.13.1
 ARG SCCACHE=0.10.0

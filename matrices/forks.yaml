@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=matrix.schema.json
-# ROCm/pytorch, and torchaudio against that very wheel. docs/forks.md is the manual.
+# ROCm/pytorch, and against that very wheel torchaudio, torchvision and apex. docs/forks.md is the manual.
 # Each pin's comment gives its evidence. The combination is inferred: it is not known to have been built.
-include: [suites/pytorch.yaml, suites/audio.yaml]
+include: [suites/pytorch.yaml, suites/audio.yaml, suites/vision.yaml, suites/apex.yaml]
 
 toolchains:
   manylinux:
@@ -57,12 +57,7 @@ components:
   triton:
     recipe: triton
     when: {system: linux}
-    source:
-      # Inferred. ROCm/pytorch#3359 pinned this, Triton 3.7.1, on a 2.11 branch later than torch's commit below,
-      # whose own triton.txt has not been read. `pins check` compares the two, and `pins import` takes torch's.
-      repository: https://github.com/ROCm/triton
-      branch: release/internal/3.7.x
-      commit: 110cd8e2ddf80d46fcc935d46dfcae7130d13b24
+    source: {pinned_by: torch, repository: https://github.com/ROCm/triton}  # torch names only the commit
     network: true  # its setup.py downloads the LLVM that the commit names, and NVIDIA's tools
     timeout: 3h
 
@@ -89,15 +84,44 @@ components:
     needs: [torch]
     queue: ../patches/audio/queue.yaml
     timeout: 1h
+    expect:
+      kernels: [iir_cu_kernel, falign_cuda_step_kernel, ComputeAlphasBetasCosts, first_matrix__bitonic_topk_kernel]
     overrides:
-      # The port lacks ROCm/audio#16, without which its headers do not compile on Windows. As in ROCm/pytorch#3388,
-      # Windows takes upstream's v2.11.0, which has no HIP kernels, so the port's GPU suites cannot pass there.
+      - {when: {backend: cpu}, expect: {kernels: []}}
+      # The port is not known to compile on Windows at this commit. As in ROCm/pytorch#3388, Windows takes upstream's
+      # v2.11.0, which has no HIP kernels, so audio's GPU suites are neither run nor required there.
       - when: {system: windows}
         source:
           repository: https://github.com/pytorch/audio
           branch: release/2.11
           commit: 34c52a67e8941bbd8e6adaca0eb0b9eabec11d78
         expect: {targets: false}
+
+  vision:
+    recipe: torch-extension
+    on_request: true
+    source: {pinned_by: torch}
+    needs: [torch]
+    options: {TORCHVISION_USE_NVJPEG: 0, TORCHVISION_USE_VIDEO_CODEC: 0}
+    timeout: 1h
+    expect:
+      kernels: [nms_kernel_impl, roi_align_forward_kernel_impl]
+    overrides:
+      - {when: {backend: cpu}, expect: {kernels: []}}
+
+  apex:
+    recipe: torch-extension
+    on_request: true
+    when: {system: linux, backend: rocm}
+    source: {pinned_by: torch}
+    needs: [torch]
+    # Older branches read the arguments, and newer ones the variables. With neither, the wheel has no kernels.
+    setup_args: [--cpp_ext, --cuda_ext]
+    env: {APEX_BUILD_CPP_OPS: 1, APEX_BUILD_CUDA_OPS: 1}
+    build_requirements: [-r, requirements.txt]
+    imports: [apex]
+    memory_per_job: 4G
+    timeout: 3h
 
 # Beyond the suites that every cell requires.
 release:

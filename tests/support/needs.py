@@ -17,6 +17,7 @@ NEEDS = {
     "tests/diagnose/test_real_tools.py*": ("gcc", "g++"),
     "tests/diagnose/why/test_explain.py*": CMAKE + LLVM,
     "tests/faults/*": (*CMAKE, "ccache"),
+    "tests/forks/test_configuration.py*": CMAKE + LLVM,
     "tests/formats/*": CMAKE,
     "tests/preflight/test_[akpr]*": CMAKE + LLVM,
     "tests/release/*": CMAKE,
