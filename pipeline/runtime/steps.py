@@ -6,15 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pipeline.executors.base import Executor, Folder, Outcome, Step, expand, placeholders
-from pipeline.recipes.job import SCRIPTS
 from pipeline.record.findings import Finding, finding_id
 from pipeline.record.run import StageRecord
 from pipeline.redaction import without_credentials
+from pipeline.runtime.offline import blame_missing_network
 
-_OWN_RULES = SCRIPTS / "rules.yaml"
-
-_DOWNLOAD_RULES = {"network", "connection", "dependency-not-cloned"}
-_NEVER_ONLINE = {"hipify", "check"}  # whatever the component says
 _NO_ROOM = 4 * 2**20  # bytes; not none, since tools remove what they could not finish
 
 
@@ -82,11 +78,8 @@ def _why(step: Step, outcome: Outcome, output: CellOutput, log: str) -> list[Fin
     elif full := full_disk(step.folders.values()):  # CMake, for one, would blame the compiler
         rule, message = "disk-full", f"'{step.name}' failed. {full}"
     elif (output.folder / log).stat().st_size:
-        found = diagnose_log(output.folder / log, name=log, failed=True, rule_files=[*output.rule_files, _OWN_RULES])
-        if not step.network and step.name not in _NEVER_ONLINE:
-            for finding in (finding for finding in found if finding.rule in _DOWNLOAD_RULES):
-                advice = f"'{step.name}' has no network, so its download failed; give the component 'network: true'"
-                finding.message = f"{advice} ({finding.message})"
+        found = diagnose_log(output.folder / log, name=log, failed=True, rule_files=output.rule_files)
+        blame_missing_network(step, found, output.folder / log)
         return found
     else:
         message = f"'{step.name}' ended with status {outcome.exit_code} and printed nothing"

@@ -1,5 +1,8 @@
 """Compiles one device object and one host object first, so that a broken toolchain shows in minutes."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from pipeline.errors import BadInput
@@ -34,12 +37,24 @@ class FirstObjects(Stage):
         device, host = first_objects(tree, with_device=needs_device_code(task))
         runs = ninja_arguments(graph, [edge for edge in (device, host) if edge])
         steps = [task.recipe.command(task.job, self.name, "ninja", "-j", "${jobs}", *words) for words in runs]
-        result = run_in_workspace(task, steps)
+        with _without_reconfiguring(task, graph.folder / f"{device.output}.depend") if device else nullcontext():
+            result = run_in_workspace(task, steps)
         if result.ok and device and task.work.cell.backend == "rocm" and not named_targets(device):
             built = _targets_in(graph.folder / device.output)
             if built and not any(map(named_targets, graph.edges)) and (lost := lost_targets(task, built)):
                 result.findings, result.stages[-1].status = lost, "failed"
         return result
+
+
+@contextmanager
+def _without_reconfiguring(task: Task, depend: Path) -> Iterator[None]:
+    """FindHIP's compile rewrites this file, which makes Ninja run CMake again. It keeps its old time for this build."""
+    before = depend.stat() if depend.is_file() else None
+    yield
+    if before:
+        after = depend.stat()
+        os.utime(depend, ns=(before.st_atime_ns, before.st_mtime_ns))
+        task.held.callback(os.utime, depend, ns=(after.st_atime_ns, after.st_mtime_ns))
 
 
 def _targets_in(file: Path) -> list[str]:

@@ -5,17 +5,19 @@ import pytest
 from tests.support.project import Project
 from tests.support.runs import stages
 
-KERNEL = "__attribute__((global)) void fill_kernel(float* values) { values[0] = 1; }\n"
-# As FindHIP does it: a custom command, which CMake orders after the link of every library that its target uses.
+KERNEL = "kernel void fill_kernel(global float* values) { values[0] = 1; }\n"
+# The kernel is OpenCL C, which any clang compiles for AMD GPUs.
+# As with FindHIP, its compile is a custom command, which CMake orders after every library that its target uses.
 DEVICE = """
 option(USE_ROCM "Build the kernels" ON)
 add_custom_command(OUTPUT scale.h COMMAND ${CMAKE_COMMAND} -E touch scale.h)
 target_sources(meter PRIVATE scale.h)
+file(WRITE ${CMAKE_BINARY_DIR}/flags -mcpu=gfx906)
 # here
 if(USE_ROCM)
-  list(TRANSFORM GPU_TARGETS PREPEND --offload-arch= OUTPUT_VARIABLE offload)
+  list(TRANSFORM GPU_TARGETS PREPEND -mcpu= OUTPUT_VARIABLE offload)
   add_custom_command(OUTPUT fill.o DEPENDS fill.hip
-    COMMAND clang++ -x hip -nogpuinc -nogpulib --offload-device-only --gpu-bundle-output ${offload} -include scale.h
+    COMMAND clang -x cl --target=amdgcn-amd-amdhsa -nogpulib ${offload} ${hidden} -include scale.h
       -c ${CMAKE_SOURCE_DIR}/fill.hip -o fill.o)
   add_library(kernels STATIC peak.c)
   add_dependencies(kernels meter)
@@ -70,7 +72,7 @@ def test_a_broken_device_compiler_shows_before_any_link(project):
         ("set(USE_ROCM OFF)", {"USE_ROCM": "ON"}, "rocm-off", "USE_ROCM is off"),
         ("return()", {}, "rocm-off", "no GPU source"),
         ("set(GPU_TARGETS gfx908)", {}, "target-lost", "lacks the target gfx90a; it has gfx908"),
-        ("set(GPU_TARGETS)", {}, "target-lost", "lacks the target gfx90a; it has gfx906"),
+        ("set(GPU_TARGETS)\nset(hidden @flags)", {}, "target-lost", "lacks the target gfx90a; it has gfx906"),
         ("set(GAIN 3)", {"GAIN": "4"}, "option-changed", "set GAIN to '3' in meter, but the matrix says '4'"),
         ('set(GAIN 3 CACHE STRING "" FORCE)', {"GAIN:STRING": "13"}, "option-changed", "set GAIN to '3'"),
         (

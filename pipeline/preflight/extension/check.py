@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
+from pipeline.binaries import checks
+from pipeline.config.matrix import Expect
 from pipeline.plan.cells import Cell
 from pipeline.preflight.examine import ComponentResult
 from pipeline.preflight.extension.capture import Captured, capture
@@ -15,6 +17,7 @@ from pipeline.preflight.extension.compiling import Copy
 from pipeline.preflight.extension.passes import Pass, passes_of
 from pipeline.preflight.extension.toolchain import ExtensionToolchain
 from pipeline.recipes.job import Job, workspace
+from pipeline.record.audit import FileAudit, Kernel
 from pipeline.record.findings import Finding
 from pipeline.record.preflight import Checked
 from pipeline.runtime.context import Context
@@ -24,6 +27,7 @@ from pipeline.text import listed
 
 _Key = tuple[str, Pass]
 _Outcomes = dict[_Key, Finding | str | None]
+_Kernels = dict[_Key, list[Kernel] | None]
 
 
 @dataclass
@@ -40,6 +44,10 @@ class Extension:
     objects: list[list[_Key]] = field(default_factory=list)  # the passes of each, the host's first
     copy: Copy = field(init=False)
 
+    @property
+    def expect(self) -> Expect:
+        return self.cell.components[self.name].expect
+
 
 def check_extensions(
     context: Context, matrix: str, extensions: Sequence[Extension], budget: float | None
@@ -47,6 +55,7 @@ def check_extensions(
     """A finding's `input` is relative to the folder of the run."""
     jobs = [_job(context, matrix, extension) for extension in extensions]
     outcomes: _Outcomes = {}
+    kernels: _Kernels = {}
     with ExitStack() as locks:
         for name in sorted(job.root.name for job in jobs):
             locks.enter_context(context.store.lock(name))
@@ -55,11 +64,13 @@ def check_extensions(
         )
         deadline = time.monotonic() + (math.inf if budget is None else budget)
         hosts = [(extension, keys[0]) for extension in extensions for keys in extension.objects]
-        outcomes |= _run(context, hosts, deadline)
+        outcomes |= _run(context, hosts, deadline, kernels)
         # The host's pass parses the kernels too, so what fails there would fail again for every target.
         sound = [(each, keys) for each in extensions for keys in each.objects if outcomes[keys[0]] is None]
-        outcomes |= _run(context, [(extension, key) for extension, keys in sound for key in keys[1:]], deadline)
-    return [_result(extension, outcomes) for extension in extensions]
+        outcomes |= _run(
+            context, [(extension, key) for extension, keys in sound for key in keys[1:]], deadline, kernels
+        )
+        return [_result(extension, outcomes, kernels) for extension in extensions]
 
 
 def _job(context: Context, matrix: str, extension: Extension) -> Job:
@@ -85,11 +96,13 @@ def _configure(context: Context, extension: Extension, job: Job) -> None:
     ]
 
 
-def _run(context: Context, wanted: Sequence[tuple[Extension, _Key]], deadline: float) -> _Outcomes:
-    """The first extension that wants a pass runs it, and keeps its log."""
+def _run(context: Context, wanted: Sequence[tuple[Extension, _Key]], deadline: float, kernels: _Kernels) -> _Outcomes:
+    """The first extension that wants a pass runs it, and keeps its log. Adds to `kernels` where some are expected."""
     owners: dict[_Key, Extension] = {}
     for extension, key in wanted:
         owners.setdefault(key, extension)
+
+    expecting = {key for extension, key in wanted if extension.expect.kernels and key[1].target}
 
     def check(key: _Key) -> Finding | str | None:
         context.stop_if_cancelled()
@@ -98,19 +111,27 @@ def _run(context: Context, wanted: Sequence[tuple[Extension, _Key]], deadline: f
         outcome = owner.copy.check(key[1], deadline)
         if isinstance(outcome, Finding):
             outcome.input = f"cells/{owner.cell.id}/{outcome.input}"
+        elif outcome is None and key in expecting:
+            kernels[key] = owner.copy.kernels(key[1])
         return outcome
 
     workers = min((context.resources.jobs(owner.copy.job.component, 1) for owner in owners.values()), default=1)
     return dict(zip(owners, context.each(check, owners, workers), strict=True))
 
 
-def _result(extension: Extension, outcomes: _Outcomes) -> ComponentResult:
+def _result(extension: Extension, outcomes: _Outcomes, kernels: _Kernels) -> ComponentResult:
     said = [[outcomes[key] for key in keys if key in outcomes] for keys in extension.objects]
     told = [outcome for outcomes in said for outcome in outcomes]
     findings = [structs.replace(each, cells=[extension.cell.id]) for each in told if isinstance(each, Finding)]
     reasons = list(dict.fromkeys([*extension.captured.reasons, *(each for each in told if isinstance(each, str))]))
     judged = sum(not any(isinstance(each, str) for each in outcomes) for outcomes in said)
     checked = Checked(objects=len(said), stale=len(said), compiled=judged)
+    if extension.expect.kernels and not (findings or reasons):
+        compiled = [kernels[key] for keys in extension.objects for key in keys[1:]]
+        if None in compiled:
+            reasons.append("its kernels get their code only when it is linked, so 'expect.kernels' is not checked")
+        else:
+            findings = _missing_kernels(extension, [kernel for found in compiled for kernel in found or ()])
     if findings:
         return ComponentResult("will-fail", findings=findings, checked=checked)
     if not extension.captured.reasons:
@@ -118,10 +139,18 @@ def _result(extension: Extension, outcomes: _Outcomes) -> ComponentResult:
     return ComponentResult("incomplete" if reasons else "no-fault-found", reasons, checked=checked)
 
 
+def _missing_kernels(extension: Extension, kernels: list[Kernel]) -> list[Finding]:
+    """The audit's own findings, as the build would give them."""
+    targets = extension.cell.targets if extension.expect.targets else sorted({kernel.target for kernel in kernels})
+    objects = FileAudit(path=extension.name, targets=list(targets), kernels=kernels)
+    found = checks.findings([objects], kernels=extension.expect.kernels)
+    return [structs.replace(each, cells=[extension.cell.id], component=extension.name) for each in found]
+
+
 def _left_out(extension: Extension) -> list[str]:
     """A build that quietly has no kernels compiles very well."""
     built = {run.target for keys in extension.objects for _, run in keys}
     missing = [target for target in extension.cell.targets if target not in built]
-    if not missing or not extension.cell.components[extension.name].expect.targets:
+    if not missing or not extension.expect.targets:
         return []
     return [f"setup.py compiles no GPU source for {listed(missing)}; look at what it makes its kernels depend on"]

@@ -7,12 +7,15 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import structs
 
+from pipeline.binaries.audit import audit
 from pipeline.diagnose.hipify import origin
+from pipeline.errors import BadInput
 from pipeline.executors.base import Executor, Step
 from pipeline.preflight.extension.blame import Blamed, Project, blame, outside_includes
 from pipeline.preflight.extension.passes import Pass
 from pipeline.recipes.compiler_cache import with_compiler_cache
 from pipeline.recipes.job import Job
+from pipeline.record.audit import Kernel
 from pipeline.record.findings import Finding, Location
 from pipeline.runtime.context import Context
 from pipeline.runtime.steps import CellOutput, run_steps
@@ -21,6 +24,10 @@ from pipeline.store.digests import digest
 
 # The builder's notes of its commands, which name the targets and which no compiler reads.
 _GRAPH_FILES = ("build.ninja", "compile_commands.json")
+
+
+def _label(run: Pass) -> str:
+    return f"{PurePosixPath(run.source).stem}-{run.target or 'host'}-{digest(run.source, run.flags)[:6]}"
 
 
 @dataclass
@@ -46,10 +53,9 @@ class Copy:
 
     def check(self, run: Pass, deadline: float) -> Finding | str | None:
         """The project's fault, or why there is no telling, or None if it compiles."""
-        label = f"{PurePosixPath(run.source).stem}-{run.target or 'host'}-{digest(run.source, run.flags)[:6]}"
         if time.monotonic() >= deadline:
             return "the budget ran out"
-        step = self._compile(run, label, run.source, deadline)
+        step = self._compile(run, _label(run), run.source, deadline)
         with self.executor.session():
             done = run_steps(self.executor, [step], replace(self.output, announce=lambda text: None), self.job.name)
             if done.ok:
@@ -63,6 +69,14 @@ class Copy:
         if isinstance(blamed, str):
             return f"{self._in_cuda(Location(project.own(run.source) or run.source))} is not judged: {blamed}"
         return self._finding(error, blamed, Location(project.own(run.source) or run.source))
+
+    def kernels(self, run: Pass) -> list[Kernel] | None:
+        """Those in the object of a pass that compiled. None if it holds no machine code, as with -fgpu-rdc."""
+        try:
+            (found,) = audit([self.job.folders["out"].path / f"{_label(run)}.o"])
+        except (BadInput, ValueError):
+            return None
+        return found.kernels if found.targets and "-fgpu-rdc" not in run.flags else None
 
     def _step(self, run: Pass, name: str, deadline: float, *argv: str) -> Step:
         step = self.job.step(name, *argv, cwd=run.directory)

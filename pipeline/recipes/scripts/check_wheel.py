@@ -56,11 +56,11 @@ def main() -> None:
         if args.same_version and str(torch.__version__) != (packaged := metadata.version("torch")):
             faults.append(f"torch says that it is {torch.__version__}, but its wheel is {packaged}")
         if faults:
-            sys.exit("\n".join(f"error: {fault}" for fault in faults))
+            sys.exit("\n".join(f"rocm-pipeline: error: {fault}" for fault in faults))
     wheels = sorted(args.wheels.glob("*.whl")) if args.wheels else []
     modules = [*args.modules, *(name for wheel in wheels for name in top_level_modules(wheel))]
     if wheels and not modules:
-        sys.exit(f"error: {wheels[0].name} has no top-level module; name what to import under 'imports'")
+        sys.exit(f"rocm-pipeline: error: {wheels[0].name} has no top-level module; name what to import under 'imports'")
     for name in modules:
         print(f"imported {name} from {importlib.import_module(name).__file__}", flush=True)
 

@@ -51,7 +51,7 @@ def main() -> None:
     args = parser.parse_args()
     wheels = list(args.folder.glob("*.whl"))
     if len(wheels) != 1:
-        sys.exit(f"error: the build left {len(wheels)} wheels, and must leave one")
+        sys.exit(f"rocm-pipeline: error: the build left {len(wheels)} wheels, and must leave one")
     wheel, old = wheels[0], wheels[0].name.split("-")[1]
     version = "+".join(filter(None, (args.version or old.partition("+")[0], args.local_version)))
     with zipfile.ZipFile(wheel) as archive:

@@ -26,13 +26,13 @@ def output_of(*argv: str) -> str:
     try:
         return subprocess.check_output(argv, encoding="utf-8").strip()
     except (OSError, subprocess.CalledProcessError) as error:
-        sys.exit(f"error: '{' '.join(argv)}' failed: {error}")
+        sys.exit(f"rocm-pipeline: error: '{' '.join(argv)}' failed: {error}")
 
 
 def first_word(file: Path, advice: str) -> str:
     words = file.read_text("utf-8-sig").split() if file.is_file() else []
     if not words:
-        sys.exit(f"error: {file} is missing or empty; {advice}")
+        sys.exit(f"rocm-pipeline: error: {file} is missing or empty; {advice}")
     return words[0]
 
 
@@ -89,7 +89,7 @@ def main() -> int:
         env["CXX"] = cached_compiler(args.cache_cxx, Path(sys.prefix))
     program, *words = map(filled, args.command)
     if not (found := shutil.which(program, path=env["PATH"])):
-        sys.exit(f"error: {program}: no such program")
+        sys.exit(f"rocm-pipeline: error: {program}: no such program")
     print("+", program, *words, flush=True)
     status = subprocess.call([found, *words], env=env)
     return 128 - status if status < 0 else status

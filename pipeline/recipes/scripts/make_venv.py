@@ -131,7 +131,8 @@ class Environment:
 def main() -> None:
     args = parse_arguments()
     if args.python and not sys.version.startswith(tuple(args.python.rstrip("t") + end for end in ". ")):
-        sys.exit(f"error: the cell is for Python {args.python}, but the toolchain's is {sys.version.split()[0]}")
+        actual = sys.version.split()[0]
+        sys.exit(f"rocm-pipeline: error: the cell is for Python {args.python}, but the toolchain's is {actual}")
     wheels = [wheel for folder in args.wheels for wheel in sorted(folder.glob("*.whl"))]
     lists = [file for file in args.if_present if file.is_file()]
     named = [Path(word) for word in args.pip if word.endswith(".txt")]

@@ -41,10 +41,10 @@ def write_loader(version: str) -> None:
 def copy_windows_libraries() -> None:
     """torch_cpu.dll imports them, and neither Windows nor PyTorch's build provides them."""
     if not (redistributable := os.environ.get("VCTOOLSREDISTDIR")):
-        sys.exit("error: VCToolsRedistDir is not set; give the toolchain 'setup: msvc'")
+        sys.exit("rocm-pipeline: error: VCToolsRedistDir is not set; give the toolchain 'setup: msvc'")
     libraries = sorted(Path(redistributable).rglob(_OPENMP))[:1]
     if not libraries:
-        sys.exit(f"error: {redistributable} has no {_OPENMP}; install Visual Studio's C++ tools for x64")
+        sys.exit(f"rocm-pipeline: error: {redistributable} has no {_OPENMP}; install Visual Studio's C++ tools for x64")
     if libuv := os.environ.get("LIBUV_ROOT"):
         libraries.append(Path(libuv, "bin", "uv.dll"))
     else:
@@ -52,17 +52,19 @@ def copy_windows_libraries() -> None:
     Path("torch/lib").mkdir(parents=True, exist_ok=True)
     for library in libraries:
         if not library.is_file():
-            sys.exit(f"error: {library} does not exist; correct libuv_ROOT")
+            sys.exit(f"rocm-pipeline: error: {library} does not exist; correct libuv_ROOT")
         shutil.copyfile(library, Path("torch/lib", library.name))
 
 
 def check_windows_paths() -> None:
     source, advice = str(Path.cwd()), r"set ROCM_PIPELINE_WORK to a short folder such as C:\b"
     if " " in source + sys.prefix:
-        sys.exit(f"error: PyTorch cannot be built in {source}, which has a space in its path; {advice}")
+        sys.exit(f"rocm-pipeline: error: PyTorch cannot be built in {source}, which has a space in its path; {advice}")
     if len(source) > _SHORT_PATH:
         if not long_paths_enabled():
-            sys.exit(f"error: {source} is too long a path while Windows's LongPathsEnabled is off; {advice}")
+            sys.exit(
+                f"rocm-pipeline: error: {source} is too long a path while Windows's LongPathsEnabled is off; {advice}"
+            )
         print(f"warning: some tools fail below a path as long as {source}; {advice}")
 
 
