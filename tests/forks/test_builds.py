@@ -182,7 +182,8 @@ def test_preflight_of_both_recipes(forks, build, cli, tmp_path):
     pinned = forks.audio.head
     try:
         forks.audio.commit({"csrc/gain.cpp": AUDIO["csrc/gain.cpp"].replace("+ 1", "+ 2")}, "Louder")
-        assert (result := preflight()).status == 0, result.err
+        result = preflight()
+        assert result.status == 0, result.err
         forks.audio.commit({"csrc/gain.cpp": AUDIO["csrc/gain.cpp"] + 'extern "C" void audio_iir() {}\n'}, "Twice")
         assert preflight().json["findings"][0]["rule"] == "duplicate-symbol"
     finally:

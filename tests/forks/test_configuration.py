@@ -53,7 +53,7 @@ def project(tmp_path, cli):
 def test_two_objects_come_first_and_are_not_compiled_again(project):
     record = project.build(status=0)
 
-    assert list(stages(record))[2:] == ["configure", "first-objects", "build", "install", "audit"]
+    assert list(stages(record))[1:] == ["configure", "first-objects", "build", "install", "audit"]
     first, rest = project.log("first-objects"), project.log("build")
     assert "Generating fill.o" in first and first.count("Building C object") == 1 and "Linking" not in first
     assert "Generating" not in rest and rest.count("Building C object") == 2
@@ -72,7 +72,7 @@ def test_a_broken_device_compiler_shows_before_any_link(project):
         ("set(USE_ROCM OFF)", {"USE_ROCM": "ON"}, "rocm-off", "USE_ROCM is off"),
         ("return()", {}, "rocm-off", "no GPU source"),
         ("set(GPU_TARGETS gfx908)", {}, "target-lost", "lacks the target gfx90a; it has gfx908"),
-        ("set(GPU_TARGETS)\nset(hidden @flags)", {}, "target-lost", "lacks the target gfx90a; it has gfx906"),
+        ('set(GPU_TARGETS "")\nset(hidden @flags)', {}, "target-lost", "lacks the target gfx90a; it has gfx906"),
         ("set(GAIN 3)", {"GAIN": "4"}, "option-changed", "set GAIN to '3' in meter, but the matrix says '4'"),
         ('set(GAIN 3 CACHE STRING "" FORCE)', {"GAIN:STRING": "13"}, "option-changed", "set GAIN to '3'"),
         (
@@ -120,7 +120,7 @@ def test_until_configure_stops_after_the_check(project):
     record = project.build("--until", "configure", status=4)
 
     meter, user = record["cells"][0]["components"]
-    assert [stage["name"] for stage in meter["stages"]][2:] == ["configure", "first-objects"]
+    assert [stage["name"] for stage in meter["stages"]][1:] == ["configure", "first-objects"]
     assert (meter["status"], meter["reason"], meter["artifacts"]) == ("not-run", "--until configure", [])
     assert user["reason"] == "needs meter, which --until configure does not build"
     assert (record["verdict"], record["baseline"]) == ("incomplete", None)
