@@ -124,13 +124,15 @@ def _properties(folder: Path) -> dict[str, int]:
 def _from_hipinfo() -> _Found:
     """hipInfo is a HIP program, so it lists only what the visibility variables allow."""
     search = os.pathsep.join([os.environ.get("PATH", ""), *([f"{sdk}/bin"] if (sdk := os.getenv("HIP_PATH")) else [])])
+    return [("", gpu) for gpu in parse_hipinfo(_ask(shutil.which("hipInfo", path=search)))]
+
+
+def parse_hipinfo(output: str) -> list[Gpu]:
     found = []
-    for device in _ask(shutil.which("hipInfo", path=search)).split("device#")[1:]:
+    for device in output.split("device#")[1:]:
         facts = dict(re.findall(r"^(\w+):\s+(.*?)\s*$", device, re.MULTILINE))
         memory = int(float(facts["totalGlobalMem"].split()[0]) * 2**30)
-        found.append(
-            ("", Gpu("amd", facts["gcnArchName"].split(":")[0], memory, facts["Name"], facts.get("pciBusID", "")))
-        )
+        found.append(Gpu("amd", facts["gcnArchName"].split(":")[0], memory, facts["Name"], facts.get("pciBusID", "")))
     return found
 
 

@@ -18,6 +18,7 @@ class TestSetup:
     env: Mapping[str, str] = field(default_factory=dict)
     path: tuple[str, ...] = ()
     launcher: tuple[str, ...] = ()  # goes before every command of the suite
+    gpu_query: Step | None = None  # runs hipInfo, where only the environment has it
 
 
 class Recipe:

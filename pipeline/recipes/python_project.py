@@ -83,10 +83,13 @@ class PythonProject(Recipe):
         contents = [*self._rocm(job, *extras), *_wheels(job, "${artifacts}")]
         step = _venv(job, "environment", venv, contents, ["pytest", *job.component.requirements, *requirements])
         python, env, scripts = venv_python(job, venv), {"ARTIFACTS_DIR": "${artifacts}"}, _scripts_of(job, venv)
+        query = None
+        if sdk.on_windows(job.cell) and self._rocm(job):
+            query = replace(job.step("hipinfo", f"{scripts}/hipInfo.exe"), timeout=120, network=False, gpus="amd")
         if not with_sdk:
-            return TestSetup(python, [step], env, (scripts, *_installed_rocm(job)))
+            return TestSetup(python, [step], env, (scripts, *_installed_rocm(job)), gpu_query=query)
         env, path = env | sdk.test_environment(job.cell), (scripts, *sdk.sdk_path(job.cell))
-        return TestSetup(python, [step], env, path, launcher=(python, "${scripts}/launch.py", "--"))
+        return TestSetup(python, [step], env, path, launcher=(python, "${scripts}/launch.py", "--"), gpu_query=query)
 
     def _rocm(self, job: Job, *extras: str) -> list[str]:
         if not self.uses_torch(job) or not (rocm := sdk.rocm_packages(job.cell)):

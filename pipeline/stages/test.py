@@ -1,7 +1,7 @@
 """Runs a cell's suites by shard. It reads only the run's folder, so it works on a machine that did not build."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from pipeline.recipes.job import Job, step_inputs, workspace
 from pipeline.record.folder import ARTIFACTS
 from pipeline.record.reasons import NONE, OTHER_SHARD, Reason
 from pipeline.record.suites import Status, SuiteRecord
+from pipeline.runtime.environment_gpus import gpus_in_environment
 from pipeline.runtime.gpu_locks import reserve_gpus
 from pipeline.runtime.steps import full_disk, run_steps
 from pipeline.stages.base import Stage, StageResult, Task
@@ -164,7 +165,21 @@ def _suite(task: Task) -> Suite:
 
 
 def _gpus(task: Task) -> list[Gpu]:
-    return task.context.once("gpus", detect_gpus)
+    found, suite, work = task.context.once("gpus", detect_gpus), _suite(task), task.work
+    wanted = (gpus_needed(suite.gate) or suite.gate.optional_gpus) and task.name not in work.cell.without_kernels
+    if not wanted or any(gpu.vendor == "amd" for gpu in found) or task.record.status != "passed":
+        return found
+    job = _job(task)
+    setup = task.recipe.test_setup(job, suite.requirements, with_sdk=suite.rocm_sdk)
+    if not setup.gpu_query or task.context.toolchains.obstacle(work.cell):
+        return found
+
+    def ask() -> list[Gpu]:
+        with ExitStack() as held:
+            _open_workspace(replace(task, held=held), job)
+            return gpus_in_environment(task.context.toolchains.ready(job.cell).executor, setup, job.root / "hipinfo")
+
+    return task.context.once(("gpus", work.cell.id, work.for_baseline), ask) + found
 
 
 def _usable_gpus(task: Task) -> list[int]:

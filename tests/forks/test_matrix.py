@@ -7,7 +7,8 @@ import time
 import pytest
 import yaml
 
-from pipeline.config.load import find_matrix
+from pipeline.config.load import find_matrix, load_matrix
+from pipeline.plan.expand import plan_cells
 from tests.support.forks import write_wheel
 
 CELLS = [
@@ -194,3 +195,31 @@ def test_with_no_network_a_build_soon_says_what_it_could_not_reach(cli, tmp_path
     assert result.status == 3
     assert all(f"https://github.com/ROCm/{name}" in result.err for name in ("pytorch", "audio", "triton"))
     assert time.monotonic() - began < 30
+
+
+def test_vision_and_apex_are_built_only_when_asked_for(actions):
+    def components(*words):
+        return {name: {action["component"] for action in cell} for name, cell in actions("forks", *words).items()}
+
+    assert components()["linux-gfx90a"] == {"triton", "torch", "audio"}
+    asked = components("--component=vision", "--component=apex")
+    assert asked["linux-gfx90a"] == {"triton", "torch", "vision", "apex"}
+    assert asked["windows-gfx1151"] == {"torch", "vision"}
+    apex = actions("forks", "--component=apex")["linux-gfx90a"]
+    assert step(apex, "apex", "--cuda_ext")["stage"] == "configure"
+    assert step(apex, "apex", "-C--build-option=--cuda_ext")["env"]["APEX_BUILD_CUDA_OPS"] == "1"
+    assert step(apex, "apex", "tests/L0/run_optimizers")
+
+
+def test_audio_expects_its_kernels_and_their_suites_only_where_it_has_them(variant):
+    cells = {cell.id: cell for cell in plan_cells(load_matrix(find_matrix("forks")))}
+    linux, windows = cells["linux-gfx1151"], cells["windows-gfx1151"]
+    (cpu,) = plan_cells(load_matrix(variant(only_gpu("gfx90a", backend="cpu"))))
+    assert [len(cell.components["audio"].expect.kernels) for cell in (linux, windows, cpu)] == [4, 0, 0]
+    required = [[n for n, s in c.suites.items() if s.component == "audio" and s.required] for c in (linux, windows)]
+    assert (len(required[0]), required[1]) == (11, ["audio-lfilter-batch"])
+
+
+def test_a_version_replaces_that_of_version_txt(actions, variant):
+    cell = actions(variant(lambda document: document["components"]["audio"].update(version="2.11.0")))["linux-gfx90a"]
+    assert step(cell, "audio", "--wheel")["env"]["BUILD_VERSION"] == "2.11.0+git80d6ed4a.rocm7.14.0"

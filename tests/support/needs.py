@@ -18,6 +18,7 @@ NEEDS = {
     "tests/diagnose/why/test_explain.py*": CMAKE + LLVM,
     "tests/faults/*": (*CMAKE, "ccache"),
     "tests/forks/test_configuration.py*": CMAKE + LLVM,
+    "tests/forks/test_windows.py::*gate*": CMAKE,
     "tests/formats/*": CMAKE,
     "tests/preflight/test_[akpr]*": CMAKE + LLVM,
     "tests/release/*": CMAKE,

@@ -57,7 +57,7 @@ def copy_windows_libraries() -> None:
 
 
 def check_windows_paths() -> None:
-    source, advice = str(Path.cwd()), r"set ROCM_PIPELINE_WORK to a short folder such as C:\b"
+    source, advice = str(Path.cwd()), r"set ROCM_PIPELINE_WORK to a short folder such as C:\b, not a subst drive"
     if " " in source + sys.prefix:
         sys.exit(f"rocm-pipeline: error: PyTorch cannot be built in {source}, which has a space in its path; {advice}")
     if len(source) > _SHORT_PATH:

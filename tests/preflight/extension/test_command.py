@@ -170,6 +170,17 @@ def test_a_component_is_checked_with_its_patches_and_without_its_torch(preflight
     assert (result.status, finding["component"], finding["location"]) == (1, "audio", {"file": KERNEL, "line": 5})
 
 
+def test_an_expected_kernel_must_be_in_the_objects(preflight, forks):
+    document = yaml.safe_load(forks.read_text())
+    document["components"]["audio"]["expect"] = {"kernels": ["gain", "iir_*"]}
+    forks.write_text(yaml.safe_dump(document))
+
+    result = preflight(forks, "--component", "audio", "--cell", "linux-*")
+
+    assert result.status == 1
+    assert [finding["message"] for finding in result.json["findings"]] == ["no kernel matches 'iir_*' for gfx942"]
+
+
 def test_kernels_that_a_tried_source_leaves_out_are_not_a_pass(preflight, forks, tmp_path):
     other = Tones(tmp_path / "other")
     other.edit(LIBRARIES, '"USE_ROCM"', '"USE_CUDA"')
