@@ -13,8 +13,8 @@ from pipeline.record.findings import Finding, finding_id
 from pipeline.record.folder import ARTIFACTS, AUDIT, write_json
 from pipeline.record.run import Artifact, StageRecord
 from pipeline.stages.base import Stage, StageResult, Task
-from pipeline.store.digests import file_digest
 from pipeline.store.entries import Store
+from pipeline.store.manifest import files_of, manifest_of
 
 
 class Audit(Stage):
@@ -25,12 +25,12 @@ class Audit(Stage):
 
     def run(self, task: Task) -> StageResult:
         task.work.announce(f"audit {task.name}")
-        kept, cell_folder = task.folder / ARTIFACTS, task.work.output.folder
+        kept = task.folder / ARTIFACTS
         shutil.copytree(task.job.folders["out"].path, kept, symlinks=True)
+        manifest = manifest_of(kept)
         artifacts = [
-            Artifact(path=file.relative_to(cell_folder).as_posix(), sha256=file_digest(file), size=file.stat().st_size)
-            for file in sorted(kept.rglob("*"))
-            if file.is_file() and not file.is_symlink()
+            Artifact(path=f"{task.name}/{ARTIFACTS}/{path}", sha256=sha256, size=(kept / path).stat().st_size)
+            for path, sha256 in sorted(files_of(manifest).items(), key=lambda file: Path(file[0]))
         ]
         if artifacts:
             findings = _audit(task, kept)
@@ -38,7 +38,7 @@ class Audit(Stage):
             message = f"{task.name} built but left no artifact; a CMake project needs install() rules for what it makes"
             findings = [Finding(id=finding_id("audit", message), kind="audit", message=message)]
         record = StageRecord(name=self.name, status="failed" if findings else "passed")
-        return StageResult([record], findings, artifacts=artifacts)
+        return StageResult([record], findings, artifacts=artifacts, manifest=manifest)
 
 
 def _audit(task: Task, artifacts: Path) -> list[Finding]:
