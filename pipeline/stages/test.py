@@ -78,7 +78,7 @@ class Test(Stage):
         return (
             (cell.axes, cell.backend, shard.folder),
             task.record.test_sources[shard.name],
-            [work.components[name].artifacts for name in needed_by(cell, [task.name])],
+            [work.components[name].manifest for name in needed_by(cell, [task.name])],
             suite.model_dump(mode="json", exclude={"skip_files", "required"}),
             [file_digest(file) for file in suite.skip_files],
             (step_inputs(setup.steps), setup.python, setup.env, setup.path, job.cell.toolchain.env),
