@@ -29,6 +29,7 @@ COMMANDS = {
     "audit": "list the targets, kernels and missing symbols of binaries",
     "report": "merge runs, write their report, and gate a release",
     "history": "store many runs, and say since when a test has failed or been flaky",
+    "comment": "put a run's verdict on its pull request",
     "release": "gather the wheels, checksums and notes of a passed run",
     "transfer": "pass runs between CI jobs, and fetch the last good one",
     "doctor": "say what this machine can build and test",

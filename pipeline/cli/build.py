@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from pipeline.cli.output import print_json, progress, say
-from pipeline.cli.runs import add_machine_options, show
+from pipeline.cli.runs import add_history, add_machine_options, show
 from pipeline.cli.selection import add_matrix, add_select, add_try, chosen_matrix, try_arguments, with_tries
 from pipeline.config.matrix import Matrix
 from pipeline.errors import BadInput, Exit
@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_select(parser)
     add_try(parser)
     add_machine_options(parser)
+    add_history(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (default: a new one in rocm-runs)")
     parser.add_argument("--baseline", metavar="RUN|unpatched|none", help="what to compare with")
     parser.add_argument("--no-test", action="store_true", help="leave the suites for `test`")
@@ -52,6 +53,7 @@ def run(args: argparse.Namespace) -> Exit:
         components=args.component,
         baseline=None if args.until else _baseline(args.baseline, matrix),
         origin=origin,
+        history=args.history,
         out=args.out,
         test=not args.no_test,
         until=args.until,

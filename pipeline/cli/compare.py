@@ -2,12 +2,15 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from msgspec import structs
 
 from pipeline.cli.output import print_json, say
 from pipeline.errors import Exit
 from pipeline.record.comparison import Change, Comparison, TimingChange
+from pipeline.record.folder import RunFolder
+from pipeline.record.marks import Mark
 from pipeline.record.suites import PASSING, Timing
 from pipeline.suites.comparing import MANY, exit_status, unjudged_failures
 from pipeline.suites.plugin.ids import module_of
@@ -32,17 +35,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", metavar="BEFORE", help="a run, RUN#CELL, a JUnit or benchmark file, or a folder")
     parser.add_argument("after", metavar="AFTER", help="the same, for the side that is judged")
     parser.add_argument("--all", action="store_true", help="name every test, not the first few of each group")
+    parser.add_argument(
+        "--history", type=Path, metavar="FILE.db", help="mark failures as new, already failing or flaky"
+    )
 
 
 def run(args: argparse.Namespace) -> Exit:
     comparison = compare(args.before, args.after)
     comparison.baseline = args.before
     status = exit_status(comparison)
+    marks = _marks(args.history, comparison, args.after) if args.history else None
     if args.json:
-        print_json({"verdict": _VERDICTS[status], **structs.asdict(comparison)})
+        print_json({"verdict": _VERDICTS[status], **structs.asdict(comparison), "marks": marks})
     else:
-        say("\n".join([*_lines(comparison, everything=args.all), f"{_VERDICTS[status]}: {_summary(comparison)}"]))
+        say(
+            "\n".join(
+                [*_lines(comparison, marks or [], everything=args.all), f"{_VERDICTS[status]}: {_summary(comparison)}"]
+            )
+        )
     return status
+
+
+def _marks(history: Path, comparison: Comparison, after: str) -> list[Mark]:
+    from pipeline.history.marks import mark_comparison
+
+    path = Path(after if Path(after).exists() else after.rpartition("#")[0])
+    is_run = path.name == "run.json" or (path / "run.json").is_file()
+    return mark_comparison(history, comparison, RunFolder.at(path).read() if is_run else None)
 
 
 def _section(change: Change) -> str:
@@ -57,14 +76,15 @@ def _section(change: Change) -> str:
     return _GAINED if change.after == "pass" and change.before not in (*PASSING, "not-run") else _OTHER
 
 
-def _lines(comparison: Comparison, *, everything: bool) -> Iterator[str]:
+def _lines(comparison: Comparison, marks: Sequence[Mark], *, everything: bool) -> Iterator[str]:
     sections: dict[str, list[Change]] = {title: [] for title in _SECTIONS}
+    marked = {(mark.cell, mark.test): mark.text for mark in marks}
     for change in (*comparison.changes, *comparison.still_failing):
         sections[_section(change)].append(change)
     for title, changes in sections.items():
         if changes:
             yield f"{title}: {sum(change.tests for change in changes):,}"
-            yield from _groups(changes, everything)
+            yield from _groups(changes, marked, everything)
             yield ""
     if comparison.timings:
         yield "Timings (median ± standard deviation)"
@@ -73,12 +93,14 @@ def _lines(comparison: Comparison, *, everything: bool) -> Iterator[str]:
     yield from (f"{number:>9,}  {transition}" for transition, number in comparison.counts.items())
 
 
-def _groups(changes: Sequence[Change], everything: bool) -> Iterator[str]:
+def _groups(
+    changes: Sequence[Change], marked: dict[tuple[str | None, str | None], str], everything: bool
+) -> Iterator[str]:
     """By file and reason. The same change on several cells is shown once."""
     groups: dict[tuple[str, str, str], list[Change]] = {}
     for change in changes:
         file = (change.suite or "reports") if change.test == MANY else module_of(change.test)
-        reason = "; ".join(filter(None, (change.reason, change.excuse)))
+        reason = "; ".join(filter(None, (change.reason, change.excuse, marked.get((change.cell, change.test)))))
         groups.setdefault((file, f"{change.before}->{change.after}", reason), []).append(change)
     shown = sorted(groups)[: None if everything else _GROUPS_SHOWN]
     for index, (file, transition, reason) in enumerate(shown):

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from pipeline.cli.runs import show
+from pipeline.cli.runs import add_history, show
 from pipeline.errors import BadInput, Exit
 from pipeline.record.preflight import find_preflights
 from pipeline.run.reporting import find_runs, report
@@ -12,6 +12,7 @@ from pipeline.run.reporting import find_runs, report
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run or a preflight, or a folder of them")
     parser.add_argument("--out", type=Path, metavar="DIR", help="the merged run's folder")
+    add_history(parser)
     parser.add_argument("--gate", action="store_true", help="pass only if the release policy is met")
 
 
@@ -23,4 +24,4 @@ def run(args: argparse.Namespace) -> Exit:
         if args.gate:
             raise BadInput("--gate needs runs, and these are preflights, which build and test nothing")
         return show_preflight(merge_preflights(preflights, args.out), args)
-    return show(report(find_runs(args.runs), args.out, gate=args.gate), as_json=args.json)
+    return show(report(find_runs(args.runs), args.out, gate=args.gate, history=args.history), as_json=args.json)

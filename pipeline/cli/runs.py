@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+from pathlib import Path
 
 import msgspec
 
@@ -25,6 +26,19 @@ def shard(text: str) -> tuple[int, int]:
     if not match or not 1 <= int(match[1]) <= int(match[2]) <= MAX_SHARDS:
         raise argparse.ArgumentTypeError(f"'{text}' is not N/M with 1 <= N <= M <= {MAX_SHARDS}")
     return int(match[1]), int(match[2])
+
+
+def add_history(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--history", type=_history, metavar="FILE.db", help="mark failures as new, already failing or flaky"
+    )
+
+
+def _history(text: str) -> Path:
+    from pipeline.history.database import check_history
+
+    check_history(Path(text))
+    return Path(text)
 
 
 def positive(text: str) -> int:

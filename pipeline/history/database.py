@@ -35,6 +35,13 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
         yield db
 
 
+def check_history(path: Path) -> None:
+    """Refuses a file that is not a usable history, before a build spends hours."""
+    with reading(path) as db:
+        if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(verdict)
+
+
 @contextmanager
 def writing(path: Path, *, create: bool = False) -> Iterator[sqlite3.Connection]:
     if create and not path.exists():

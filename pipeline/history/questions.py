@@ -17,10 +17,9 @@ from pipeline.history.series import UNKNOWN
 from pipeline.history.timeline import Timeline
 from pipeline.history.trends import Slower, Trend, slower, trends
 from pipeline.record.comparison import InputChange
+from pipeline.record.findings import TEST_FINDINGS
 from pipeline.suites.plugin.ids import Patterns, from_node_id
 from pipeline.text import suggestion
-
-TEST_FINDINGS = ("test-failed", "more-tests-failed")  # rules whose findings repeat the tests' own results
 
 
 class Standing(Struct, kw_only=True, gc=False):

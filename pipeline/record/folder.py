@@ -21,6 +21,8 @@ AUDIT = "audit.json"  # list[FileAudit]
 EVIDENCE = "evidence.json"  # Evidence
 INVENTORY = "inventory.json.zst"
 KEPT_FILES = "inventory-files.tar.zst"  # generated files, tools and headers, for preflight
+# In the folder of a cell:
+TIMINGS = "timings.json.zst"  # Results, with the times from `--history` that balance its shards
 
 
 def write_json(path: Path, value: object) -> None:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from pipeline.record.comparison import Comparison, PromiseCheck
 from pipeline.record.findings import Finding
+from pipeline.record.marks import Mark
 from pipeline.record.reasons import code_for_old_record
 from pipeline.record.sources import PatchRecord, SourceRecord
 from pipeline.record.suites import Status, SuiteRecord
@@ -104,6 +105,7 @@ class Run(Struct, kw_only=True):
     baseline: str | None = None  # in words; the run itself is in the folder `baseline`
     comparison: Comparison | None = None
     superseded: bool = False  # a later build was started in this folder, and did not get far enough to replace it
+    marks: list[Mark] | None = None  # with `--history`
     gate: list[str] | None = None  # after `report --gate`: what the release policy still misses
     notes: list[str] = []
 

@@ -24,6 +24,7 @@ _DROP_ORDER = (
     "waivers",
     "promises",
     "not-run",
+    "history",
     "failures",
 )
 _MARKS: dict[Tone, str] = {"good": "✅ ", "bad": "❌ ", "warn": "⚠️ ", "plain": ""}
@@ -49,7 +50,7 @@ def _escaped(text: str) -> str:
 
 def markdown_of(view: View, limit: int | None = None) -> str:
     """Within `limit` bytes of UTF-8: long lists are shortened first, and then whole sections go."""
-    head, parts = _head(view), sections(view)
+    head, parts = head_markdown(view, MOST_ROWS), sections(view)
     if limit is None:
         return _joined([head, _grid(view), *(section_markdown(part, MOST_ROWS) for part in parts)])
     for most in _SHORTER:
@@ -76,17 +77,18 @@ def _title(view: View) -> str:
     return f"# {_MARKS[TONES[view.run.verdict]]}{view.run.verdict.capitalize()}: {view.headline}"
 
 
-def _head(view: View) -> str:
+def head_markdown(view: View, most: int) -> str:
     run = view.run
     baseline = f", against {view.baseline}" if view.baseline else ""
     about = escape(f"Matrix {run.matrix}{baseline}. Started {run.started}, took {duration(run.seconds)}.")
     facts = " · ".join(_MARKS[fact.tone] + fact.text for fact in view.facts)
     gate = f"**{_MARKS[view.gate.tone]}{view.gate.text}**" if view.gate else ""
-    return _joined([_title(view), facts, gate, _bullets(run.gate or []), about, _bullets(view.notes)]).rstrip()
+    missed, notes = _bullets(run.gate or [], most), _bullets(view.notes, most)
+    return _joined([_title(view), facts, gate, missed, about, notes]).rstrip()
 
 
-def _bullets(texts: Sequence[str]) -> str:
-    return _joined(["\n".join(f"- {escape(text)}" for text in texts[:MOST_ROWS]), _rest(len(texts), MOST_ROWS)]).strip()
+def _bullets(texts: Sequence[str], most: int) -> str:
+    return _joined(["\n".join(f"- {escape(text)}" for text in texts[:most]), _rest(len(texts), most)]).strip()
 
 
 def _grid(view: View) -> str:

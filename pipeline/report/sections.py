@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pipeline.record.comparison import Change
 from pipeline.record.findings import Finding
+from pipeline.record.marks import Mark
 from pipeline.record.run import CellRecord
 from pipeline.report.blocks import Block, Card, Line, Paragraph, Section, Span, Table, Transitions
 from pipeline.report.shared import Shared, share
@@ -28,7 +29,13 @@ from pipeline.text import counted
 
 NAMED_CELLS = 6
 MOST_FINDINGS = 500
-MOST_TRANSITIONS = 500
+MOST_TESTS = 500  # in a table of transitions or marks
+MARK_TITLES: dict[str, tuple[str, Tone]] = {
+    "new": ("New failures", "bad"),
+    "already-failing": ("Already failing on the branch", "warn"),
+    "flaky": ("Known to be flaky", "warn"),
+    "fixed": ("Failing on the branch, and passing here", "good"),
+}
 _SKIP_STATES = {
     "stale": Span("stale: its tests pass", tone="bad"),
     "unmatched": Span("matches no test", tone="bad"),
@@ -42,7 +49,8 @@ def sections(view: View) -> list[Section]:
         ("inputs", "Pins and patches", _inputs),
         ("promises", "Promises", _promises),
         ("failures", "Failures", _failures),
-        ("fixed", "Fixed since the baseline", _fixed),
+        ("history", "Against the branch's history", _history),
+        ("fixed", "Fixed since the baseline", fixed_cards),
         ("transitions", "Test transitions", _transitions),
         ("kernels", "Kernel code changes", _kernels),
         ("timings", "Benchmarks", _timings),
@@ -141,10 +149,16 @@ def _card(view: View, finding: Finding, status: Span) -> Card:
 
 
 def _failures(view: View) -> Iterator[Block]:
-    for finding in view.run.findings[:MOST_FINDINGS]:
+    return failure_cards(view, view.run.findings)
+
+
+def failure_cards(view: View, findings: list[Finding]) -> Iterator[Block]:
+    """These findings, and then the failed steps that have none."""
+    for finding in findings[:MOST_FINDINGS]:
         owner = f" of {finding.component}" if finding.component else ""
-        yield _card(view, finding, Span(f"{finding.kind} failure{owner}", tone="bad"))
-    if rest := view.run.findings[MOST_FINDINGS:]:
+        doubt = ", probable cause" if finding.confidence == "probable" else ""
+        yield _card(view, finding, Span(f"{finding.kind} failure{owner}{doubt}", tone="bad"))
+    if rest := findings[MOST_FINDINGS:]:
         yield Paragraph(f"And {len(rest):,} more in run.json.")
     for shared in view.failed_steps:
         step = shared.item
@@ -152,12 +166,31 @@ def _failures(view: View) -> Iterator[Block]:
         yield Card(Span("failure", tone="bad"), step.what, [step.reason] if step.reason else [], details)
 
 
-def _fixed(view: View) -> Iterator[Block]:
+def marks_table(view: View, kind: str, *, tests_only: bool = False) -> Iterator[Table]:
+    """Yields nothing if no failure has this mark."""
+
+    def row(mark: Mark, cells: list[str]) -> list[Line]:
+        reason = _text(mark.reason) if mark.test else []
+        return [_code(mark.test or mark.reason), _text(mark.text), reason, _where(view, cells)]
+
+    if marks := [shared for shared in view.marked(kind) if shared.item.test or not tests_only]:
+        rows, (title, tone) = [row(shared.item, shared.cells) for shared in marks[:MOST_TESTS]], MARK_TITLES[kind]
+        columns, brief = ("Test or finding", "History", "Reason", "Cells"), "{Test or finding}\n{History}, in {Cells}"
+        title = f"{'Failed tests' if tests_only else title} ({len(marks):,})"
+        yield Table(columns, rows, title, brief=brief, tone=tone, omitted=len(marks) - len(rows))
+
+
+def _history(view: View) -> Iterator[Block]:
+    for kind in MARK_TITLES:
+        yield from marks_table(view, kind)
+
+
+def fixed_cards(view: View) -> Iterator[Block]:
     for finding in view.comparison.fixed:
         yield _card(view, finding, Span(f"Baseline failure ({finding.kind}), {fixed_text(finding)}", tone="good"))
 
 
-def _changes(view: View, changes: list[Shared[Change]], title: str = "", tone: Tone = "plain") -> Table:
+def changes_table(view: View, changes: list[Shared[Change]], title: str = "", tone: Tone = "plain") -> Table:
     def row(change: Change, cells: list[str]) -> list[Line]:
         kind = f"{change.before} -> {change.after}"
         reason = change.reason.strip().partition("\n")[0]
@@ -170,7 +203,7 @@ def _changes(view: View, changes: list[Shared[Change]], title: str = "", tone: T
             _where(view, cells),
         ]
 
-    rows = [row(shared.item, shared.cells) for shared in changes[:MOST_TRANSITIONS]]
+    rows = [row(shared.item, shared.cells) for shared in changes[:MOST_TESTS]]
     columns, brief = ("Change", "Test", "Suite", "Reason", "Cells"), "{Test}\n{Change} in {Cells}\n{Reason}"
     return Table(columns, rows, title, brief=brief, tone=tone, omitted=len(changes) - len(rows))
 
@@ -182,9 +215,9 @@ def _transitions(view: View) -> Iterator[Block]:
     if counts := counts_text(view.comparison.counts):
         yield Paragraph(f"Results over all cells, against {view.baseline}: {counts}.", in_terminal=True)
     if view.transitions:
-        regressions = _changes(view, view.regressions, f"Regressions ({len(view.regressions):,})", "bad")
-        enabled = _changes(view, view.enabled, f"Skip to pass ({len(view.enabled):,})", "good")
-        yield Transitions(_changes(view, view.transitions), [regressions, enabled])
+        regressions = changes_table(view, view.regressions, f"Regressions ({len(view.regressions):,})", "bad")
+        enabled = changes_table(view, view.enabled, f"Skip to pass ({len(view.enabled):,})", "good")
+        yield Transitions(changes_table(view, view.transitions), [regressions, enabled])
     else:
         yield Paragraph("No test changed its state.")
     if view.still_failing:

@@ -62,7 +62,7 @@ def print_report(run: Run, folder: RunFolder, *, hint: str | None = None, file: 
     view, screen = View(run), _Screen(file or sys.stdout)
     parts = sections(view)
     _matrix(view, screen)
-    for section in sorted(parts, key=lambda part: part.id not in ("failures", "fixed")):
+    for section in sorted(parts, key=lambda part: part.id not in ("failures", "history", "fixed")):
         if section.id != "not-run":
             _section(section, screen)
     _verdict(view, screen)

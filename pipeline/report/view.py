@@ -10,6 +10,7 @@ import msgspec
 
 from pipeline.record.audit import KernelChange
 from pipeline.record.comparison import Change, Comparison, PromiseCheck, TimingChange
+from pipeline.record.marks import Mark
 from pipeline.record.run import ComponentRecord, NotRun, Run
 from pipeline.record.source_notes import source_notes
 from pipeline.record.sources import PatchRecord, SourceRecord
@@ -97,8 +98,12 @@ class View:
         over = sum(bool(change.item.over_limit) for change in self.kernels)
         required = sum(step.required for cell in self.run.cells for step in cell.not_run)
         optional = sum(len(cell.not_run) for cell in self.run.cells) - required
+        new, old, flaky = (len(self.marked(kind)) for kind in ("new", "already-failing", "flaky"))
         counts: list[tuple[Tone, int, str, str, str]] = [
             ("bad", len(self.run.findings) + len(self.failed_steps), "failure", "", "failures"),
+            ("bad", new, "new failure", "", "history"),
+            ("warn", old, "failure", "already on the branch", "history"),
+            ("warn", flaky, "failure", "known to be flaky", "history"),
             ("bad", len(self.regressions), "test regression", "", "transitions"),
             ("bad", promises["broken"], "promise", "broken", "promises"),
             ("bad", over, "kernel", "over a limit", "kernels"),
@@ -233,6 +238,13 @@ class View:
         for suite in (suite for cell in self.run.cells for suite in cell.suites if suite.narrowed):
             notes.append(f"Suite {suite.name} ran only {listed(suite.narrowed)}, which does not stand for all of it.")
         return list(dict.fromkeys(notes))
+
+    def marked(self, kind: str) -> list[Shared[Mark]]:
+        return [shared for shared in self._marks if shared.item.mark == kind]
+
+    @cached_property
+    def _marks(self) -> list[Shared[Mark]]:
+        return share(((mark, mark.cell) for mark in self.run.marks or ()), lambda m: (m.test, m.finding, m.text))
 
     def where(self, cells: list[str], most: int = 6) -> str:
         """The cells in words, by name unless they are all of them."""

@@ -39,6 +39,7 @@ class BuildRequest:
     components: Sequence[str] = ()
     baseline: RunFolder | Literal["unpatched"] | None = None
     origin: RunFolder | None = None  # the run whose inputs these are
+    history: Path | None = None
     out: Path | None = None
     test: bool = True
     until: Literal["configure"] | None = None
@@ -87,6 +88,10 @@ def _build(context: Context, request: BuildRequest, progress: Progress) -> Finis
     baseline_run = _start_record(context, request, before[0].matrix, folder.baseline, before) if before else None
     if earlier:
         copy_baseline(earlier, folder, cells)
+    if request.history:
+        from pipeline.history.marks import keep_timings
+
+        keep_timings(request.history, folder, cells)
     run.baseline = request.baseline.path.name if isinstance(request.baseline, RunFolder) else request.baseline
 
     try:
@@ -108,7 +113,7 @@ def _build(context: Context, request: BuildRequest, progress: Progress) -> Finis
     run.notes += [f"The unpatched baseline of {cell} did not finish: {why}" for cell, why in exhausted.items()]
     faults = [work.fault for work in works + [work for work in before if work.cell.id not in exhausted] if work.fault]
     run.seconds = round(time.monotonic() - began, 3)
-    return conclude(folder, run, matrix, faults)
+    return conclude(folder, run, matrix, faults, history=request.history)
 
 
 def _local_inputs(matrix: Matrix) -> list[Path]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 from pipeline.config.matrix import Matrix
 from pipeline.errors import Exit, MachineError, worst
@@ -38,12 +39,18 @@ def conclude(
     *,
     gate: bool = False,
     promises: bool = True,
+    history: Path | None = None,
     save: bool = True,
 ) -> Finished:
     planned, present = requested(plan_cells(matrix), component_names(run)), {cell.id for cell in run.cells}
     cells = [cell for cell in planned if cell.id in present]
     baseline = (folder.baseline, folder.baseline.read()) if folder.baseline.record.exists() else None
-    run.comparison, run.promises, run.gate = None, [], None
+    run.comparison, run.promises, run.gate, run.marks = None, [], None, None
+    if history:  # first, since it may excuse failures
+        from pipeline.history.marks import mark_run
+
+        run.findings = explained_findings(folder, compute_verdict(run))
+        run.marks = mark_run(history, folder, run, cells)
     run.findings = explained_findings(folder, compute_verdict(run))
     if baseline:
         run.comparison = compare_with_baseline(cells, baseline, (folder, run))

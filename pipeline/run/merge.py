@@ -10,8 +10,9 @@ import msgspec
 
 from pipeline.config.matrix import Matrix
 from pipeline.errors import BadInput
+from pipeline.files import write_atomically
 from pipeline.plan.expand import plan_cells, requested
-from pipeline.record.folder import ARTIFACTS, Opened, RunFolder
+from pipeline.record.folder import ARTIFACTS, TIMINGS, Opened, RunFolder
 from pipeline.record.reasons import DEFERRED, NOT_REPORTED
 from pipeline.record.run import UNPATCHED, CellRecord, ComponentRecord, Run, component_names
 from pipeline.record.suites import SuiteRecord
@@ -137,6 +138,8 @@ def _merge_cell(cell: CellRecord, copies: Sequence[tuple[RunFolder, CellRecord]]
         suites[suite.folder] = suite.not_run(NOT_REPORTED) if _left_to_others(suite) else suite
         _copy(folder.file(cell.id, suite.folder), into.file(cell.id, suite.folder))
     cell.suites = judge_shards(_without_idle_splits(list(suites.values())))
+    for timings in [file for folder, _ in copies if (file := folder.file(cell.id, TIMINGS)).exists()][:1]:
+        write_atomically(into.file(cell.id, TIMINGS), timings.read_bytes())
     cell.toolchain = min(filter(None, (copy.toolchain for _, copy in copies)), key=msgspec.json.encode, default=None)
 
 

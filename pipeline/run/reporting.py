@@ -21,7 +21,7 @@ def find_runs(paths: Sequence[Path]) -> list[RunFolder]:
     return list(dict.fromkeys(map(RunFolder.at, records)))
 
 
-def report(folders: Sequence[RunFolder], out: Path | None, *, gate: bool) -> Finished:
+def report(folders: Sequence[RunFolder], out: Path | None, *, gate: bool, history: Path | None = None) -> Finished:
     runs = open_runs(folders)
     folder, run = runs[0]
     matrix = load_matrix(folder.matrix, check_paths=False)
@@ -29,4 +29,4 @@ def report(folders: Sequence[RunFolder], out: Path | None, *, gate: bool) -> Fin
     if len(folders) > 1 or run.unselected or elsewhere:
         folder = new_run_folder(out, matrix.name, folders)
         run = merge(runs, matrix, folder)
-    return conclude(folder, run, matrix, gate=gate)
+    return conclude(folder, run, matrix, gate=gate, history=history)
