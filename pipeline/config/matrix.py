@@ -102,6 +102,13 @@ class TestImage(Model):
         return self
 
 
+class Limits(Model):
+    """For each step in a container. The host executor enforces neither."""
+
+    memory: Annotated[Bytes, Field(ge=64 * 2**20)] | None = Field(None, description="By default 90% of the engine's.")
+    processes: int | None = Field(None, ge=32, le=2**22, description="Threads count too. By default at least 8,192.")
+
+
 class Toolchain(Model):
     dockerfile: LocalPath | None = None
     args: Settings = {}
@@ -118,6 +125,7 @@ class Toolchain(Model):
     path: Words = []
     versions: dict[Name, list[Scalar]] = Field({}, description="Commands whose output each run records.")
     compiler_cache: CompilerCache = CompilerCache()
+    limits: Limits = Limits()
     test_image: TestImage | None = None
 
     @model_validator(mode="after")

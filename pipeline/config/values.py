@@ -52,7 +52,7 @@ def _local_path(value: Any, info: ValidationInfo) -> Any:
         return value
     folder = value.file.parent if isinstance(value, Placed) else Path()
     written = os.path.expanduser(value.strip().replace("\\", "/"))  # noqa: PTH111  (Path's raises on an unknown user)
-    path = (folder / written).resolve()
+    path = Path(os.path.realpath(folder / written))  # Path.resolve raises on a link to itself
     if context_of(info).check_paths and not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on an over-long name)
         neighbours = (entry.name for entry in islice(path.parent.glob("*"), 20))
         hint = context_of(info).suggestion(path.name, neighbours)

@@ -50,22 +50,21 @@ def _on_loopback(url: str) -> bool:
 def check_mounts(client: DockerClient, cache: Path, others: Iterable[Path]) -> None:
     """Needs no toolchain: the engine checks the mounts when it creates a container, even of an empty image."""
     api, name, empty = client.api, f"rocm-pipeline-{uuid.uuid4().hex[:12]}", io.BytesIO()
+    image = f"{name}:latest"  # Podman gives an imported image no other tag
     tarfile.open(fileobj=empty, mode="w").close()
     with engine_errors("checking its mounts"), ExitStack() as cleanup:
         # The engine's machine may have a cache folder of its own, but not this new folder.
         fresh = cleanup.enter_context(tempfile.TemporaryDirectory(dir=cache))
         try:
-            api.import_image_from_data(empty.getvalue(), repository="rocm-pipeline", tag=name)
+            api.import_image_from_data(empty.getvalue(), repository=name, tag="latest")
         except APIError:  # an engine that forbids imports can still build, and each step checks its own mounts
             return
-        cleanup.callback(_remove_image, client, f"rocm-pipeline:{name}")
+        cleanup.callback(_remove_image, client, image)
         cleanup.callback(remove, client, name)
         mounts = [Mount(f"/{number}", str(path), "bind") for number, path in enumerate([fresh, *others])]
         with unseen_mounts_named():
             config = api.create_host_config(mounts=mounts)
-            api.create_container(
-                f"rocm-pipeline:{name}", ["/none"], name=name, labels=owner_labels(), host_config=config
-            )
+            api.create_container(image, ["/none"], name=name, labels=owner_labels(), host_config=config)
 
 
 def _remove_image(client: DockerClient, tag: str) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from pipeline.errors import BadInput, MachineError
+from pipeline.files import copy_folder
 from pipeline.plan.cells import Cell
 from pipeline.record.folder import ARTIFACTS, INVENTORY, KEPT_FILES, RUN_PARTS, RunFolder
 from pipeline.run.verdicts import compute_verdict
@@ -91,5 +92,5 @@ def copy_baseline(baseline: RunFolder, into: RunFolder, cells: Sequence[Cell]) -
     for cell in kept:
         if baseline.cell(cell.id).is_dir():
             ignored = shutil.ignore_patterns(ARTIFACTS, INVENTORY, KEPT_FILES)
-            shutil.copytree(baseline.cell(cell.id), into.baseline.cell(cell.id), symlinks=True, ignore=ignored)
+            copy_folder(baseline.cell(cell.id), into.baseline.cell(cell.id), ignored)
     into.baseline.write(msgspec.structs.replace(run, cells=kept, comparison=None, baseline=None, promises=[]))

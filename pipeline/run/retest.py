@@ -1,5 +1,7 @@
 """`test`: the suites of a run that is already built, perhaps on another machine."""
 
+import os
+import re
 import threading
 import time
 from collections.abc import Sequence
@@ -28,6 +30,8 @@ from pipeline.text import suggestion
 def run_tests(
     context: Context, folder: RunFolder, globs: Sequence[str], components: Sequence[str], selection: Selection
 ) -> Finished:
+    if not os.access(folder.path, os.W_OK):
+        raise BadInput("the run is read-only, and 'test' records its results in it; test a copy", folder.path)
     with sole_writer(context.store, folder.path):
         return _run_tests(context, folder, globs, components, selection)
 
@@ -39,6 +43,8 @@ def _run_tests(
     records = {cell.id: cell for cell in run.cells}
     planned = requested([cell for cell in plan_cells(matrix) if cell.id in records], component_names(run))
     cells = select(planned, globs, components)
+    for cell in cells:
+        _check_record(folder, cell, records[cell.id])
     known = dict.fromkeys(name for cell in cells for name in cell.suites)
     for name in selection.suites:
         if name not in known:
@@ -91,6 +97,14 @@ def _run_tests(
         _keep_matches(run)
     run.seconds = round(run.seconds + time.monotonic() - began, 3)
     return conclude(results, run, matrix, faults, promises=not selection.tests)
+
+
+def _check_record(folder: RunFolder, cell: Cell, record: CellRecord) -> None:
+    parts = {part.name: part for part in record.components}
+    for shard in (shard for shard in record.suites if shard.name in cell.suites):
+        part = parts.get(shard.component)
+        if not part or (part.status == "passed" and not re.fullmatch(r"\w+", part.test_sources.get(shard.name, ""))):
+            raise BadInput(f"the record is damaged: {cell.id} has no source for the suite {shard.name}", folder.record)
 
 
 def _timed_run(folder: RunFolder, run: Run) -> RunFolder | None:

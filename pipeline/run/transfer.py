@@ -24,6 +24,8 @@ from pipeline.store.manifest import links_of
 HISTORY = "history.db"
 MAX_DEPTH = 100  # of the folders in a packed run
 MAX_RUNS_TRIED = 20  # successful runs that are searched for the artifact
+# tarfile raises KeyError for a hard link to nothing, and lets the errors of dates and decompressors through.
+_DAMAGE = (tarfile.TarError, EOFError, KeyError, ValueError, OverflowError, zlib.error, lzma.LZMAError)
 
 
 def pack(folder: RunFolder, archive: Path, *, artifacts: bool) -> None:
@@ -119,8 +121,7 @@ def _unpack(archive: Path, destination: Path, notify: Notify) -> RunFolder:
         try:
             with tarfile.open(archive) as tar:
                 tar.extractall(draft.path, filter=safe)
-        # tarfile raises KeyError for a hard link to nothing, and lets the decompressors' errors through.
-        except (tarfile.TarError, EOFError, KeyError, ValueError, RecursionError, zlib.error, lzma.LZMAError) as error:
+        except _DAMAGE as error:
             raise BadInput(f"not a packed run, or a damaged one: {str(error).splitlines()[0]}", archive) from error
         if not draft.record.is_file():
             raise BadInput("not a packed run: it has no run.json", archive)

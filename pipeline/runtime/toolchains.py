@@ -140,7 +140,8 @@ class Toolchains:
             image_id=image.id,
             notes=list(image.notes),
         )
-        return PreparedToolchain(DockerExecutor(self._client(), image.id), record)
+        executor = DockerExecutor(self._client(), image.id, toolchain.limits.memory, toolchain.limits.processes)
+        return PreparedToolchain(executor, record)
 
     def _versions(self, executor: Executor, toolchain: Toolchain) -> dict[str, str]:
         if not toolchain.versions:

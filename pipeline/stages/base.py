@@ -37,6 +37,7 @@ class StageResult(StepResults):
     patches: list[PatchRecord] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     compiler_cache: dict[str, int] = field(default_factory=dict)
     test_sources: dict[str, str] = field(default_factory=dict)
     diffs: list[tuple[str, str]] = field(default_factory=list)  # of each applied patch, by name

@@ -173,7 +173,8 @@ def _redacted(task: Task) -> Iterator[None]:
         if known_secrets():
             from pipeline.runtime.secret_files import redact_folder
 
-            redact_folder(task.folder)
+            for file in redact_folder(task.folder):
+                task.done.warnings.append(f"{task.name}/{file} holds a secret. Artifacts are never rewritten.")
             task.done = mask_record(task.done)
 
 
