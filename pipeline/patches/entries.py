@@ -17,7 +17,7 @@ from pipeline.patches.queue_files import with_entries, without_entry
 from pipeline.patches.queues import Editing, QueueFiles, as_written, queues
 from pipeline.redaction import without_credentials
 from pipeline.retries import Notify
-from pipeline.sources.addresses import Address, storable
+from pipeline.sources.addresses import Address
 from pipeline.sources.fetch import fetch, resolve_ref
 from pipeline.sources.history import history
 from pipeline.sources.overrides import named_change
@@ -100,7 +100,7 @@ def _changes(trees: Trees, files: QueueFiles, addition: Addition, notify: Notify
             new.keys.pop("pick", None)
         repository = new.keys["repository"]
         unneeded = (own and Address.of(own) == Address.of(repository)) or (new.content and is_local(repository))
-        new.keys["repository"] = None if unneeded else storable(repository)
+        new.keys["repository"] = None if unneeded else without_credentials(repository)
     return found
 
 

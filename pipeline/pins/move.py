@@ -17,7 +17,7 @@ from pipeline.pins.read import MatrixPins
 from pipeline.pins.rocm_index import index_for, newest_rocm, stream
 from pipeline.plan.expand import plan_cells, select
 from pipeline.redaction import without_credentials
-from pipeline.sources.addresses import Address, storable
+from pipeline.sources.addresses import Address
 from pipeline.sources.remotes import UnknownCommit
 from pipeline.sources.torch_pins import RELATED_COMMITS, named_pins
 from pipeline.text import suggestion
@@ -282,7 +282,7 @@ def _differences(pin: Pin, other: Pin) -> Iterator[tuple[str, str, str]]:
     if other.branch and other.branch != pin.branch:
         yield "branch", pin.branch or "", other.branch
     if other.address and Address.of(other.address) != Address.of(pin.address):
-        yield "repository", pin.address, storable(other.address)
+        yield "repository", pin.address, without_credentials(other.address)
 
 
 def write_moves(moves: Moves, matrix: Path | None) -> None:

@@ -1,5 +1,6 @@
 """The layout of a run's folder."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -92,7 +93,8 @@ class RunFolder:
     def _inside(self, *parts: str) -> Path:
         """A record may come from anywhere, so its paths must not lead out of the run."""
         path = self.path.joinpath(*parts)
-        if not path.resolve().is_relative_to(self.path.resolve()):
+        # Path.resolve would raise on a link to itself.
+        if "\0" in str(path) or not Path(os.path.realpath(path)).is_relative_to(self.path.resolve()):
             raise BadInput(f"the record names a path outside the run: {'/'.join(parts)}", self.record)
         return path
 

@@ -10,7 +10,7 @@ import msgspec
 
 from pipeline.config.matrix import Matrix
 from pipeline.errors import BadInput
-from pipeline.files import write_atomically
+from pipeline.files import copy_folder, write_atomically
 from pipeline.plan.expand import plan_cells, requested
 from pipeline.record.folder import ARTIFACTS, TIMINGS, Opened, RunFolder
 from pipeline.record.reasons import DEFERRED, NOT_REPORTED
@@ -75,7 +75,7 @@ def merge(runs: Sequence[Opened], matrix: Matrix, into: RunFolder, *, whole: boo
     merged = _merge(runs, planned, into)
     if whole:
         merged.unselected = []
-    shutil.copytree(with_plainest_inputs(runs)[0].matrix.parent, into.matrix.parent)
+    copy_folder(with_plainest_inputs(runs)[0].matrix.parent, into.matrix.parent)
     for folder, _ in runs:
         for archive in folder.path.glob("sources/*.tar.gz"):
             if not (kept := into.path / "sources" / archive.name).exists():
@@ -189,4 +189,4 @@ def _copy(source: Path, destination: Path, without: str | None = None) -> None:
         return [name for name in names if name == without and Path(folder) == source]
 
     if source.is_dir():
-        shutil.copytree(source, destination, symlinks=True, ignore=ignored, dirs_exist_ok=True)
+        copy_folder(source, destination, ignored)

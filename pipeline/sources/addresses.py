@@ -5,18 +5,11 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from pipeline.redaction import without_credentials
-
 _REMOTE = re.compile(
     r"(?!file:)[a-z][a-z0-9+]*://(?:[^/]*@)?(?P<host>[^/]+)/(?P<path>.*)"
     r"|(?:[^/@]+@)?(?P<ssh_host>[^/\\:]{2,}):(?!//)(?P<ssh_path>.+)",
     re.IGNORECASE,
 )
-
-
-def storable(url: str) -> str:
-    """The URL as a committed file may hold it: without a token, but with the user name that ssh needs."""
-    return url if re.match(r"(git\+)?ssh://[^:/@]+@", url, re.IGNORECASE) else without_credentials(url)
 
 
 @dataclass(frozen=True)
