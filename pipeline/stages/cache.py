@@ -19,7 +19,7 @@ Outcome = tuple[StageResult, Path | None]  # with the entry's copy of the folder
 
 
 def cache_key(task: Task, stages: Sequence[Stage]) -> str | None:
-    inputs = {stage.name: stage.inputs(task) for stage in stages}
+    inputs = {stage.name: stage.inputs(task) for stage in stages if stage.applies(task)}
     if None in inputs.values():
         return None
     return digest(task.name, task.executor.identity, inputs, code_digest(with_suites=task.shard is not None))
