@@ -1,13 +1,12 @@
 """A history of 90 nightly runs of 9 cells and 50,000 tests in each, of which 0.1% change state each night.
 
-Times are CPU seconds, except the page's.
+Times are CPU seconds; the page's are those of Chromium's renderer process.
 """
 
 import random
 import resource
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -55,10 +54,12 @@ def _cpu(*words: str | Path) -> Cost:
 def _opening(page: Path) -> Cost:
     with chromium() as browser:
         tab = browser.new_page()
-        started = time.perf_counter()
+        session = tab.context.new_cdp_session(tab)
+        session.send("Performance.enable")
         tab.goto(page.as_uri(), timeout=0)
         tab.locator("#tests tbody tr").first.wait_for(timeout=0)
-        return Cost(time.perf_counter() - started, page.stat().st_size / 1e6)
+        metrics = {metric["name"]: metric["value"] for metric in session.send("Performance.getMetrics")["metrics"]}
+        return Cost(metrics["ProcessTime"], page.stat().st_size / 1e6)
 
 
 def measure(scale: float = 1, nights: int = NIGHTS, keep: Path | None = None) -> list[Row]:
@@ -85,7 +86,7 @@ def measure(scale: float = 1, nights: int = NIGHTS, keep: Path | None = None) ->
             (f"ask {what}", min(_cpu("show", db, *words) for _ in range(3)), 1) for what, words in questions.items()
         ]
         _cpu("show", db, "--html", page)
-        costs.append(("open the page (wall time, and its size)", _opening(page), 2))
+        costs.append(("open the page (with its size)", _opening(page), 2))
         size = db.stat().st_size / 1e6
     work = f"history of {nights} nights, {CELLS} cells and {tests:,} tests"
     rows = [Row(f"{work}: {w}", cost, f"{most * factor:g} s", cost.seconds <= most * factor) for w, cost, most in costs]

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pipeline.errors import BadInput
 from pipeline.history.database import reading
@@ -170,13 +171,14 @@ def _standing(timeline: Timeline, series: str) -> tuple[dict[str, Any], list[lis
 
 
 def _add_tests(found: Answer, timeline: Timeline, names: dict[int, str], tests: Sequence[int]) -> None:
-    reasons, standings = timeline.reasons(), {}
+    reasons = timeline.reasons(min(tests, default=0), max(tests, default=0))
+    shared: dict[str, TestStanding] = {}  # by series
     for test, series in timeline.series(sorted(tests, key=names.__getitem__)):
-        if series not in standings:
-            standings[series] = _standing(timeline, series)
-        (fields, commands), name = standings[series], names[test]
-        bisect = [[*command, "--test", name] for command in commands]
-        standing = TestStanding(test=name, reason=reasons.get(test, ""), bisect=bisect, **fields)
+        if not (like := shared.get(series)):
+            fields, commands = _standing(timeline, series)
+            like = shared[series] = TestStanding(test="", reason="", bisect=commands, **fields)
+        bisect = like.bisect and [[*command, "--test", names[test]] for command in like.bisect]
+        standing = replace(like, test=names[test], reason=reasons.get(test, ""), bisect=bisect)
         (found.tests if standing.state != "pass" or standing.before else found.steady).append(standing)
 
 

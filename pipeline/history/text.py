@@ -60,12 +60,14 @@ def answer_lines(found: Answer, *, everything: bool) -> Iterator[str]:
     findings = sorted(found.findings, key=lambda item: dates[item.since], reverse=True)
     yield from group("Findings", [item for item in findings if item.state == "fail"], entry)
     yield from group("Findings that are gone", [item for item in findings if item.state != "fail"], entry)
-    tests = sorted(found.tests, key=lambda item: dates[item.since], reverse=True)
-    for state, (title, _) in _GROUPS.items():
-        members = [test for test in tests if ("flaky" if test.flaky else test.state) == state]
+    groups: dict[str, list[TestStanding]] = {state: [] for state in _GROUPS}
+    for test in found.tests:
+        groups["flaky" if test.flaky else test.state].append(test)
+    for state, members in groups.items():
+        members.sort(key=lambda test: dates[test.since], reverse=state != "skip")  # the oldest skips matter most
         if state == "flaky":
-            members.sort(key=lambda test: -test.failures / test.results)
-        yield from group(title, members[::-1] if state == "skip" else members, entry)
+            members.sort(key=_share, reverse=True)
+        yield from group(_GROUPS[state][0], members, entry)
     yield from group("Steadily passing", found.steady, entry)
     yield from group("Slower tests", sorted(found.slower, key=lambda test: test.before_seconds - test.seconds), _slower)
     for kind, title in KINDS.items():

@@ -62,6 +62,7 @@ class Timeline:
         self.runs = [CellRun(*row) for row in rows]
         self.run_ids = [run.id for run in self.runs]
         self._complete = [run.complete for run in self.runs]
+        self._pins = [run.pins for run in self.runs]
         self._summaries: dict[str, Summary] = {}
         self._changes: dict[tuple[int, int], tuple[list[InputChange], list[list[str]]]] = {}
 
@@ -72,8 +73,10 @@ class Timeline:
     def unsteady(self) -> list[int]:
         """The ids of the tests that did anything but pass, or that are gone by the last complete run."""
         last = max((index for index, whole in enumerate(self._complete) if whole), default=0)
-        gone = union(self.states[:last]) & ~union(vector.translate(_ANY_RESULT) for vector in self.states[last:])
-        return nonzero(gone | union(vector.translate(_NOT_PASS) for vector in self.states))
+        ever, lately = union(self.states), union(self.states[last:])
+        # Each other letter has a bit that "p" lacks, so the union is "p" only for a test that always passed.
+        gone = int.from_bytes(ever, "little") & ~int.from_bytes(lately.translate(_ANY_RESULT), "little")
+        return nonzero(gone | int.from_bytes(ever.translate(_NOT_PASS), "little"))
 
     def series(self, tests: Iterable[int]) -> Iterator[tuple[int, str]]:
         """Leaves out tests that this cell has no result for."""
@@ -87,11 +90,13 @@ class Timeline:
     def summary(self, series: str) -> Summary:
         """Thousands of tests share a series, so each is worked out once."""
         if series not in self._summaries:
-            self._summaries[series] = summarize(series, [run.pins for run in self.runs])
+            self._summaries[series] = summarize(series, self._pins)
         return self._summaries[series]
 
-    def reasons(self) -> dict[int, str]:
-        return dict(self.db.execute("SELECT test, reason FROM reasons WHERE cell = ?", (self.cell,)))
+    def reasons(self, first: int, last: int) -> dict[int, str]:
+        """Of the tests in this range of ids."""
+        query = "SELECT test, reason FROM reasons WHERE cell = ? AND test BETWEEN ? AND ?"
+        return dict(self.db.execute(query, (self.cell, first, last)))
 
     @cached_property
     def builds(self) -> list[dict[str, Build]]:

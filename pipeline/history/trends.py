@@ -1,5 +1,6 @@
 """How a cell's figures moved from run to run, and which of its tests got slower."""
 
+import re
 from collections.abc import Collection, Iterator
 from itertools import pairwise
 from statistics import median_low
@@ -12,6 +13,7 @@ from pipeline.history.vectors import (
     KERNEL_WIDTH,
     SECONDS,
     code_seconds,
+    column,
     nonzero,
     read_vectors,
     time_code,
@@ -74,12 +76,13 @@ def slower(timeline: Timeline, names: dict[int, str], only: Collection[int] | No
     timed = [vector for vector in vectors if vector.lstrip(b"\0")]
     if len(timed) < 2:
         return
-    least, states, codes = time_code(LEAST_SECONDS), b"".join(timeline.states), b"".join(vectors)
-    ends = enumerate(zip(timed[-1], timed[0], timed[1], strict=True))
-    for test in [n for n, (last, a, b) in ends if last >= least and (last >= a + _STEPS or last >= b + _STEPS)]:
-        results = zip(timeline.runs, codes[test :: len(timed[0])], states[test :: len(timed[0])], strict=True)
-        passes = [(run.name, code) for run, code, state in results if state == ord("p")]
-        if (only is not None and test not in only) or len(passes) < 2:
+    least, ends = time_code(LEAST_SECONDS), (timed[-1], timed[0], timed[1])
+    slow = (match.start() for match in re.finditer(b"[%c-\xff]" % least, ends[0])) if only is None else only
+    for test in (test for test in slow if test < len(ends[0])):
+        if ends[0][test] < max(least, min(ends[1][test], ends[2][test]) + _STEPS):
+            continue
+        results = zip(timeline.runs, column(vectors, test), column(timeline.states, test), strict=True)
+        if len(passes := [(run.name, code) for run, code, state in results if state == ord("p")]) < 2:
             continue
         times = [code for _, code in passes]
         usual = median_low(times[: min(_USUAL_RUNS, len(times) - 1)])

@@ -6,7 +6,8 @@ Ninety nights of PyTorch hold 40 million results, which would take about a gigab
 import math
 import re
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from operator import itemgetter
 
 from pipeline.zstd import zstd
 
@@ -40,12 +41,17 @@ def read_vectors(db: sqlite3.Connection, cell: int, kind: str, runs: Sequence[in
     return [vector.ljust(length, b"\0") for vector in vectors]
 
 
-def union(vectors: Iterable[bytes]) -> int:
+def column(vectors: Sequence[bytes], position: int) -> bytes:
+    """One test's byte from each vector."""
+    return bytes(map(itemgetter(position), vectors))
+
+
+def union(vectors: Sequence[bytes]) -> bytes:
     """The bitwise `or` of whole vectors, which Python's integers compute far faster than a loop over tests."""
     bits = 0
     for vector in vectors:
-        bits |= int.from_bytes(vector, "little")
-    return bits
+        bits |= int.from_bytes(vector)
+    return bits.to_bytes(len(vectors[0]) if vectors else 0)
 
 
 def nonzero(bits: int) -> list[int]:
