@@ -82,7 +82,7 @@ def _frames(read: Callable[[int], bytes]) -> Iterator[tuple[int, bytes]]:
 
 class Container:
     def __init__(self, client: DockerClient, *, windows: bool, podman: bool = False) -> None:
-        self.name = f"rocm-pipeline-{uuid.uuid4().hex[:12]}"  # known before it exists, so it can always be removed
+        self.name = f"rocm-pipeline-{uuid.uuid4().hex[:12]}"  # chosen first, so removal always has a name
         self._client = client
         self._windows = windows
         self._podman = podman
@@ -136,7 +136,7 @@ class Container:
     ) -> int:
         """Returns the exit status. The caller enforces `timeout`; here it only bounds the wait for a dead engine."""
         api = self._client.api
-        through_shell = not self._windows and all(map(str.isidentifier, env))  # it would drop other variables
+        through_shell = not self._windows and all(map(str.isidentifier, env))  # sh drops other variable names
         words = [*(_ONE_STREAM if through_shell else ()), *argv]
         execution = api.exec_create(self.name, words, environment=dict(env), workdir=cwd)["Id"]
         # Not exec_start: it reads past its own buffer, and so loses output that arrives with the headers.
@@ -173,7 +173,7 @@ class Container:
             return False
 
     def remove(self) -> None:
-        """From any thread. If the engine is out of reach, closing the socket still ends the container."""
+        """Any thread may call it. If the engine is out of reach, closing the socket still ends the container."""
         with self._lock:
             if self._removed:
                 return

@@ -29,7 +29,7 @@ from pipeline.redaction import MaskedLog
 from pipeline.text import printable
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_SHARED_MEMORY = "16g"  # a ceiling, not a reservation: PyTorch's workers outgrow Docker's 64 MB
+_SHARED_MEMORY = "16g"  # PyTorch's workers need more than Docker's 64 MB, and only what they use is allocated
 _OOM_SCORE = 500  # if steps side by side exhaust the machine, the kernel kills one of them and not its services
 
 
@@ -197,7 +197,7 @@ class DockerExecutor:
         setup = self._setup
         limits: dict[str, Any] = {
             "init": True,
-            "network_mode": "host" if step.network else "none",  # so that a proxy or index on loopback is in reach
+            "network_mode": "host" if step.network else "none",  # reaches a proxy or index on loopback
             "shm_size": _SHARED_MEMORY,
             "security_opt": setup.security_options,
             "oom_score_adj": _OOM_SCORE,
@@ -241,7 +241,7 @@ class DockerExecutor:
         of_image = dict(variable.partition("=")[::2] for variable in variables)
         if self._windows:
             return of_image
-        if of_image.get("PIP_CONFIG_FILE") == PIP_FILE:  # the settings of the machine and day that built the image
+        if of_image.get("PIP_CONFIG_FILE") == PIP_FILE:  # it holds the settings of the machine that built the image
             of_image["PIP_CONFIG_FILE"] = ""
         # The caller's uid has no entry in the image's passwd file, and some programs crash without a name for it.
         user = {"HOME": HOME, "USER": "builder", "LOGNAME": "builder"}

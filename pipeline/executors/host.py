@@ -105,7 +105,7 @@ class HostExecutor:
         if self._cancelled:
             raise Cancelled
         base = self._base_environment()
-        if step.gpus and (libraries := os.environ.get("LD_LIBRARY_PATH")):  # often the only way to the driver
+        if step.gpus and (libraries := os.environ.get("LD_LIBRARY_PATH")):  # the GPU driver is often found only here
             base = {"LD_LIBRARY_PATH": libraries} | base
         launch = prepare(self, step, base, windows=os.name == "nt")
         for folder in launch.folders.values():
@@ -174,7 +174,7 @@ def _watch(tree: ProcessTree, timeout: float, output: MaskedLog) -> Outcome:
         copied.result(_DRAIN_SECONDS)
     if expired.is_set():
         return Outcome(KILLED, seconds, timed_out=True)
-    return Outcome(128 - status if status < 0 else status, seconds)  # a signal reads as in a shell or a container
+    return Outcome(128 - status if status < 0 else status, seconds)  # 128 + signal, as shells report it
 
 
 def _copy(tree: ProcessTree, output: MaskedLog, copied: Future[None]) -> None:

@@ -38,7 +38,7 @@ if sys.platform == "win32":
             limits = _Limits(flags=_KILL_ON_JOB_CLOSE)
             size = ctypes.sizeof(limits)
             _checked(_kernel.SetInformationJobObject(self._job, _EXTENDED_LIMITS, ctypes.byref(limits), size))
-            # Suspended, so that it starts nothing before it is in the job.
+            # It starts suspended, so that it spawns nothing before it is in the job.
             self.root = _spawn(argv, cwd, env, _CREATE_SUSPENDED | subprocess.CREATE_NEW_PROCESS_GROUP)
             try:
                 handle = _checked(_kernel.OpenProcess(_ALL_ACCESS, False, self.root.pid))
@@ -57,7 +57,7 @@ if sys.platform == "win32":
 
 else:
 
-    class _Keeper:
+    class _Supervisor:
         """A process that kills our steps when its input closes, as it does even if this program gets `kill -9`."""
 
         def __init__(self) -> None:
@@ -77,23 +77,23 @@ else:
                         start_new_session=True,
                     )
 
-        def tell(self, session: int) -> None:
+        def report(self, session: int) -> None:
             """A negative number says that the session has ended."""
             assert self._process and self._process.stdin
             with suppress(BrokenPipeError):
                 self._process.stdin.write(b"%d\n" % session)
 
-    _supervisor = _Keeper()
+    _supervisor = _Supervisor()
 
-    def _keep(news: Iterable[str]) -> None:
+    def _supervise(lines: Iterable[str]) -> None:
         sessions: set[int] = set()
-        for number in map(int, news):
+        for number in map(int, lines):
             sessions = sessions | {number} if number > 0 else sessions - {-number}
         for session in sessions:
             _kill_session(session)
 
     def _kill_session(session: int) -> None:
-        # Stop them all first, or a dying parent would cut the trail to a child that has left the session.
+        # Suspend them all first. A child that has left the session can be found only while its parent lives.
         stopped: set[psutil.Process] = set()
         while fresh := _members(session) - stopped:
             stopped |= fresh
@@ -113,7 +113,7 @@ else:
         return members
 
     if __name__ == "__main__":
-        _keep(sys.stdin)
+        _supervise(sys.stdin)
 
     class ProcessTree:
         """A session, not a process group: Ninja gives each compiler a group of its own."""
@@ -121,14 +121,14 @@ else:
         def __init__(self, argv: Sequence[str], cwd: str, env: Mapping[str, str]) -> None:
             _supervisor.start()
             self.root = _spawn(argv, cwd, env, 0)
-            _supervisor.tell(self.root.pid)
+            _supervisor.report(self.root.pid)
 
         def kill(self) -> None:
             _kill_session(self.root.pid)
-            _supervisor.tell(-self.root.pid)
+            _supervisor.report(-self.root.pid)
 
         def kill_leftovers(self) -> None:
-            """Kills what the step left running, but for servers that detached themselves, such as sccache's."""
+            """Kills what the step left running, except servers that detached themselves, such as sccache's."""
             self.kill()
 
 

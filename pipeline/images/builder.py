@@ -29,7 +29,7 @@ _CONTAINER = re.compile(r" ---> Running in ([0-9a-f]{12})\n")
 
 
 class Refused(Exception):
-    """The engine's own words on why a build, pull or push failed."""
+    """The engine's message on why a build, pull or push failed."""
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class Builder:
 
 
 def add_file(archive: tarfile.TarFile, name: str, content: Path | bytes) -> None:
-    """With nothing of the host in its header, so that the engine's layer cache holds across checkouts."""
+    """The header holds no owner or time, so that the engine's layer cache holds across checkouts."""
     header = tarfile.TarInfo(name)
     header.size = len(content) if isinstance(content, bytes) else content.stat().st_size
     header.mode = 0o755 if isinstance(content, Path) and is_executable(content) else 0o644

@@ -23,7 +23,7 @@ from pipeline.text import printable
 
 __all__ = ["Image", "context_files", "ensure_image", "image_tag"]
 
-NOTE_LABEL = "rocm-pipeline.note"  # inherited, so an image also tells how its base came to be
+NOTE_LABEL = "rocm-pipeline.note"  # labels are inherited, so an image also says how its base was made
 _DEBIAN = re.compile(r"(?:docker\.io/)?(?:library/)?debian:(?!latest)([a-z]+)(?:-slim)?")
 _REFERENCE = re.compile(r"[\w][\w.:/-]*(@sha256:[0-9a-f]{64})?", re.ASCII)
 

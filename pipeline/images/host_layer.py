@@ -11,11 +11,11 @@ from pipeline.redaction import credentials, without_credentials
 
 _BUNDLE = "/etc/rocm-pipeline/ca-bundle.crt"
 _SOURCES = "/etc/apt/sources.list.d/debian.sources"
-_APT_LOGINS = "/dev/shm/apt-logins.conf"  # in memory, so in no layer
-# The engine keeps only its proxy arguments out of an image's history. This one, which nothing uses any more, carries
-# the settings that hold credentials to the shell of each RUN.
-_CARRIER = "FTP_PROXY"
-_SHELL = ["/bin/sh", "-c", f'eval "${_CARRIER}"; unset {_CARRIER}; exec /bin/sh -c "$0"']
+_APT_LOGINS = "/dev/shm/apt-logins.conf"  # /dev/shm is memory, so the file is in no layer
+# The engine keeps only its proxy arguments out of an image's history. Nothing uses FTP_PROXY any more, so it
+# carries the credentials to the shell of each RUN.
+_LOGINS_ARGUMENT = "FTP_PROXY"
+_SHELL = ["/bin/sh", "-c", f'eval "${_LOGINS_ARGUMENT}"; unset {_LOGINS_ARGUMENT}; exec /bin/sh -c "$0"']
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class HostSettings:
     def build_args(self) -> dict[str, str]:
         # Older engines record all_proxy in the history, and the two schemes cover apt and pip.
         proxies = {name: value for name, value in self.proxies.items() if name.lower() != "all_proxy"}
-        return proxies | ({_CARRIER: script} if (script := self._logins()) else {})
+        return proxies | ({_LOGINS_ARGUMENT: script} if (script := self._logins()) else {})
 
     def layer(self, base: str) -> dict[str, bytes]:
         """The build context of the layer."""

@@ -86,6 +86,20 @@ def test_limits_follow_the_engines_size_unless_the_step_has_its_own(engine, cont
     assert "cannot limit" in doctor()[1]
 
 
+def test_a_toolchains_limits_reach_its_containers_and_absurd_ones_are_refused(engine, cli, tmp_path):
+    project = Project(tmp_path / "checkout")
+    project.toolchain |= {"executor": "docker", "image": "tools:1", "limits": {"memory": "2G", "processes": 500}}
+    engine.images.add("tools:1")
+    assert cli("build", project.file, "--out", tmp_path / "run").status == 3
+    assert {(made["HostConfig"]["Memory"], made["HostConfig"]["PidsLimit"]) for made in engine.created} == {
+        (2**31, 500)
+    }
+    for limits in {"memory": 48}, {"memory": "much"}, {"processes": 0}:
+        project.toolchain["limits"] = limits
+        result = cli("plan", project.file)
+        assert result.status == 2 and f"limits.{next(iter(limits))}" in result.err
+
+
 def test_under_userns_remap_images_build_and_steps_get_the_hosts_network(engine, container, dockerfile, log):
     engine.info |= USERNS
     ensure_image(connect(), dockerfile=dockerfile, log=log)

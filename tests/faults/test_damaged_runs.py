@@ -37,6 +37,7 @@ def test_a_read_only_run_is_reported_released_and_compared_with(rig, run):
     for path in [run, *run.rglob("*")]:
         path.chmod(path.stat().st_mode & ~0o222)
     before = read_files(run)
+    rig.project.add_patch("clip", ADD_CLIP)
     for words in (
         ("report", run),
         ("report", run, "--out", "new"),

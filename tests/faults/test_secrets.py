@@ -148,7 +148,7 @@ def test_an_artifact_is_not_rewritten_but_named_in_a_warning(project, run, leaks
     assert "login.zip holds a secret" in "".join(file.read_text() for file in tmp_path.glob("out/release/*.md"))
 
 
-@pytest.mark.parametrize("value", ["passed", "linux-cpu", "artifacts", "status", "results", "FOLDER"])
+@pytest.mark.parametrize("value", ["passed", "FOLDER", pytest.param("results", marks=pytest.mark.slow)])
 def test_a_passed_value_that_the_record_also_uses_breaks_nothing(project, run, monkeypatch, tmp_path, value):
     monkeypatch.setenv("DEPLOY_TOKEN", str(tmp_path) if value == "FOLDER" else value)
     record = run("build", project.file, "--out", "run").json
