@@ -4,17 +4,14 @@ import argparse
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from pipeline.cli.output import print_json, progress, say
 from pipeline.cli.runs import add_history, add_machine_options, show
 from pipeline.cli.selection import add_matrix, add_select, add_try, chosen_matrix, try_arguments, with_tries
-from pipeline.config.matrix import Matrix
 from pipeline.errors import BadInput, Exit
 from pipeline.record.folder import RunFolder
-from pipeline.record.run import UNPATCHED
 from pipeline.redaction import without_credentials
-from pipeline.run.build import BuildRequest, accept, build
+from pipeline.run.build import BuildRequest, accept, build, named_baseline
 from pipeline.run.inputs import kept_matrix
 from pipeline.run.watching import watching
 from pipeline.runtime.context import Context
@@ -51,7 +48,7 @@ def run(args: argparse.Namespace) -> Exit:
         matrix=with_tries(matrix, args, None),
         cells=args.cell,
         components=args.component,
-        baseline=None if args.until else _baseline(args.baseline, matrix),
+        baseline=None if args.until else named_baseline(args.baseline, matrix),
         origin=origin,
         history=args.history,
         out=args.out,
@@ -67,17 +64,6 @@ def run(args: argparse.Namespace) -> Exit:
     with watching(context, [cell.id for cell in request.selected()]) as shown:
         finished = build(context, request, shown)
     return show(finished, as_json=args.json)
-
-
-def _baseline(given: str | None, matrix: Matrix) -> RunFolder | Literal["unpatched"] | None:
-    word = (given or matrix.baseline).strip().lower()
-    if word == "none":
-        return None
-    if word == UNPATCHED:
-        return UNPATCHED
-    folder = RunFolder.at(Path(given or ""))
-    folder.read()  # a damaged baseline is refused before the build, not after it
-    return folder
 
 
 def _arguments(args: argparse.Namespace) -> list[str]:

@@ -49,6 +49,17 @@ class BuildRequest:
         return select(plan_cells(matrix or self.matrix), self.cells, self.components)
 
 
+def named_baseline(given: str | None, matrix: Matrix) -> RunFolder | Literal["unpatched"] | None:
+    word = (given or matrix.baseline).strip().lower()
+    if word == "none":
+        return None
+    if word == UNPATCHED:
+        return UNPATCHED
+    folder = RunFolder.at(Path(given or ""))
+    folder.read()  # a damaged baseline is refused before the build, not after it
+    return folder
+
+
 def build(context: Context, request: BuildRequest, progress: Progress) -> Finished:
     with sole_writer(context.store, request.out):
         return _build(context, request, progress)

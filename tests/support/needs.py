@@ -23,7 +23,9 @@ NEEDS = {
     "tests/preflight/test_[akpr]*": CMAKE + LLVM,
     "tests/release/*": CMAKE,
     "tests/run/test_cache.py::*incremental*": ("ccache",),
-    "tests/run/test_[bchptu]*": CMAKE,
+    "tests/run/test_warm*": (*CMAKE, "ccache"),
+    "tests/run/test_[bchiptu]*": CMAKE,
+    "tests/test_api.py*": CMAKE,
     "tests/suites/test_other_runners.py*": (*CMAKE, "gtest/gtest.h", "benchmark/benchmark.h"),
 }
 

@@ -1,0 +1,142 @@
+"""The Python API. docs/api.md describes it; every other module is internal."""
+
+from collections.abc import Sequence
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pipeline.config import load
+from pipeline.config.matrix import Matrix
+from pipeline.errors import BadInput, Exit, MachineError, PipelineError
+from pipeline.plan.cells import Cell
+from pipeline.plan.expand import plan_cells, select
+from pipeline.record.audit import FileAudit
+from pipeline.record.comparison import Comparison
+from pipeline.record.findings import Finding
+from pipeline.record.folder import RunFolder
+from pipeline.record.run import Run
+from pipeline.text import listed
+
+__all__ = [
+    "Audit",
+    "BadInput",
+    "Build",
+    "Cell",
+    "Comparison",
+    "Exit",
+    "FileAudit",
+    "Finding",
+    "MachineError",
+    "Matrix",
+    "PipelineError",
+    "Run",
+    "audit",
+    "build",
+    "compare",
+    "diagnose",
+    "load_matrix",
+    "plan",
+    "read_run",
+]
+
+StrPath = str | PathLike[str]
+
+
+class Build(NamedTuple):
+    run: Run
+    folder: Path
+    status: Exit
+
+
+class Audit(NamedTuple):
+    files: list[FileAudit]
+    findings: list[Finding]
+
+
+def load_matrix(matrix: StrPath = "default") -> Matrix:
+    """Reads and validates a matrix file, or a shipped matrix by its name."""
+    return load.load_matrix(load.find_matrix(fspath(matrix)))
+
+
+def plan(matrix: Matrix, *, cells: Sequence[str] = (), components: Sequence[str] = ()) -> list[Cell]:
+    """Lists the cells that `build` would take. It uses neither the network nor the engine."""
+    return select(plan_cells(matrix), _words(cells), _words(components))
+
+
+def build(
+    matrix: Matrix,
+    *,
+    out: StrPath | None = None,
+    cells: Sequence[str] = (),
+    components: Sequence[str] = (),
+    baseline: StrPath | None = None,
+    test: bool = True,
+    executor: Literal["docker", "host"] | None = None,
+    jobs: int | None = None,
+) -> Build:
+    """Builds and tests, with progress on standard error. A build that fails is a result, not an exception."""
+    from pipeline.run import build as command
+    from pipeline.run.watching import watching
+    from pipeline.runtime.context import Context
+
+    if executor not in (None, "docker", "host"):
+        raise BadInput(f"the executor is 'docker' or 'host', not {executor!r}")
+    if jobs is not None and jobs < 1:
+        raise BadInput(f"jobs must be 1 or more, not {jobs}")
+    request = command.BuildRequest(
+        matrix=matrix,
+        cells=_words(cells),
+        components=_words(components),
+        baseline=command.named_baseline(None if baseline is None else fspath(baseline), matrix),
+        out=None if out is None else Path(out),
+        test=test,
+    )
+    context = Context(executor=executor, cores=jobs)
+    with watching(context, [cell.id for cell in request.selected()]) as progress:
+        finished = command.build(context, request, progress)
+    return Build(finished.run, finished.folder.path, finished.status)
+
+
+def read_run(run: StrPath) -> Run:
+    """Reads the record of a run, named by its folder or its `run.json`."""
+    return RunFolder.at(Path(run)).read()
+
+
+def compare(before: StrPath, after: StrPath) -> Comparison:
+    """Lists the test transitions between two runs, JUnit files, or folders of them."""
+    from pipeline.suites import sides
+
+    return sides.compare(fspath(before), fspath(after))
+
+
+def diagnose(*logs: StrPath, source: StrPath | None = None, failed: bool = False) -> list[Finding]:
+    """Finds the root causes in log files, folders or archives. With `source`, missing symbols are explained."""
+    from pipeline.diagnose.inputs import open_logs
+    from pipeline.diagnose.logs import diagnose_logs, in_order
+    from pipeline.diagnose.rulebook import load_rules
+    from pipeline.diagnose.source_tree import check_trees, with_sources
+
+    if not logs:
+        raise BadInput("no log was given")
+    tree, rules = None if source is None else Path(source), load_rules([])
+    check_trees(tree, None)
+    found = (diagnose_logs(open_logs(Path(log), log), log, rules, failed=failed) for log in map(fspath, logs))
+    return with_sources(in_order(finding for findings in found for finding in findings), tree, None)
+
+
+def audit(
+    *files: StrPath, provided_by: Sequence[StrPath] = (), targets: Sequence[str] = (), kernels: Sequence[str] = ()
+) -> Audit:
+    """Lists the targets, kernels and unresolved symbols of wheels, libraries and objects, and what is wrong."""
+    from pipeline.binaries import audit as binaries
+    from pipeline.binaries.checks import findings
+
+    audits = binaries.audit(list(map(Path, files)), provided_by=list(map(Path, provided_by)))
+    if not audits:
+        raise BadInput(f"there is no binary in {listed(map(fspath, files))}")
+    return Audit(audits, findings(audits, targets=_words(targets), kernels=_words(kernels)))
+
+
+def _words(given: Sequence[str]) -> Sequence[str]:
+    """A lone string is one word, not a sequence of letters."""
+    return [given] if isinstance(given, str) else given
