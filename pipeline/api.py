@@ -120,7 +120,8 @@ def diagnose(*logs: StrPath, source: StrPath | None = None, failed: bool = False
         raise BadInput("no log was given")
     tree, rules = None if source is None else Path(source), load_rules([])
     check_trees(tree, None)
-    found = (diagnose_logs(open_logs(Path(log), log), log, rules, failed=failed) for log in map(fspath, logs))
+    names = [fspath(log) for log in logs]
+    found = (diagnose_logs(open_logs(Path(log), log), log, rules, failed=failed) for log in names)
     return with_sources(in_order(finding for findings in found for finding in findings), tree, None)
 
 
@@ -133,7 +134,7 @@ def audit(
 
     audits = binaries.audit(list(map(Path, files)), provided_by=list(map(Path, provided_by)))
     if not audits:
-        raise BadInput(f"there is no binary in {listed(map(fspath, files))}")
+        raise BadInput(f"there is no binary in {listed(fspath(file) for file in files)}")
     return Audit(audits, findings(audits, targets=_words(targets), kernels=_words(kernels)))
 
 
