@@ -1,20 +1,27 @@
-"""Preflight on llama-cpp-python's sdist, against its cold build with the host's tools.
+"""Preflight on two real projects from PyPI, against their cold builds.
 
-The cold build takes many minutes. To keep it for the next time, name a folder in ROCM_PIPELINE_BENCH_KEEP.
+The cold builds take many minutes. To keep them for the next time, name a folder in ROCM_PIPELINE_BENCH_KEEP.
 """
 
 import difflib
 import json
 import os
-import resource
+import subprocess
+import sys
 import tempfile
-from dataclasses import asdict, dataclass
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
-from bench.measure import PRODUCT, Cost, Row, timed
+import docker
+
+from bench.measure import PRODUCT, Cost, Row
 from pipeline.config.pins import Source
 from pipeline.inventory.tree import SOURCES
-from pipeline.paths import CACHE_VARIABLE
+from pipeline.paths import CACHE_VARIABLE, shipped
 from pipeline.record.folder import INVENTORY, read_json
 from pipeline.record.inventory import read_inventory
 from pipeline.record.preflight import Preflight
@@ -24,120 +31,187 @@ from pipeline.store.digests import file_digest
 from pipeline.store.entries import Store, remove_folder
 
 KEEP_VARIABLE = "ROCM_PIPELINE_BENCH_KEEP"
-BUILT, NEIGHBOUR = "0.3.38", "0.3.36"  # there was no release between them
-_SHA256 = {
-    BUILT: "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f",
-    NEIGHBOUR: "832db0699007f1be95a7e41ef12e88926b02ba836461e36a36372db2760c1a2e",
-}
-_OFF = ("GGML_CCACHE", "GGML_NATIVE", "LLAMA_OPENSSL", "LLAMA_USE_PREBUILT_UI")
-_COMMON_HEADER = "vendor/llama.cpp/ggml/include/ggml.h"
-_SYMBOL = "ggml_backend_cuda_get_device_count"  # only the CUDA and HIP back ends define it
-_CALL = f"""
-#ifdef __cplusplus
-extern "C"
-#endif
-int {_SYMBOL}(void);
-int planted_call(void) {{ return {_SYMBOL}(); }}
+HIP = {"dockerfile": str(shipped("docker") / "hip.Dockerfile")}
+# A process starts with its parent's peak memory, so the parent must be small.
+_METER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(status, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 """
 
 
 @dataclass(frozen=True)
-class _Spent:
+class Spent:
     seconds: float
     megabytes: float
-    cpu: float
+    cpu: float  # of the product and its children
+    in_containers: float = 0  # CPU seconds, sampled five times a second
+
+    @property
+    def all_cpu(self) -> float:
+        return self.cpu + self.in_containers
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    source: Mapping[str, str]
+    toolchain: Mapping[str, Any]
+    axes: Mapping[str, list[str]]
+    options: Mapping[str, str] = field(default_factory=dict)
+    added: Mapping[str, str] = field(default_factory=dict)  # files that it needs in order to build here
+
+
+def _sdist(project: str, version: str, sha256: str) -> dict[str, str]:
+    return {"pypi": project, "file": f"{project.replace('-', '_')}-{version}.tar.gz", "sha256": sha256}
+
+
+LLAMA = Project(
+    "llama",
+    _sdist("llama-cpp-python", "0.3.38", "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"),
+    {"executor": "host"},
+    {"backend": ["cpu"]},
+    dict.fromkeys(("GGML_CCACHE", "GGML_NATIVE", "LLAMA_OPENSSL", "LLAMA_USE_PREBUILT_UI"), "OFF")
+    | {"SKBUILD_PLATLIB_DIR": "${out}"},
+)
+# Its library of CPU and HIP operators, without the TensorFlow and PyTorch bindings.
+DEEPMD = Project(
+    "deepmd",
+    _sdist("deepmd-kit", "3.2.0", "0a3b57d350c2fba26005e9696be1d598d2aea3a76f0fa947d3f63f96220f3530"),
+    HIP,
+    {"gpu": ["gfx942"]},
+    {"USE_ROCM_TOOLKIT": "ON", "BUILD_PY_IF": "ON", "BUILD_CPP_IF": "OFF", "ALLOW_NO_BACKEND": "ON"},
+    {"CMakeLists.txt": "cmake_minimum_required(VERSION 3.25.2)\nproject(root C CXX HIP)\nadd_subdirectory(source)\n"},
+)
 
 
 def measure(scale: float = 1) -> list[Row]:
-    """A real project has one size, so another scale measures nothing; `objects` has a project that grows."""
-    if scale != 1:
-        return []
+    """A real project has one size, so another scale measures nothing; `preflight_shape` has a project that grows."""
+    return [*llama(), *deepmd()] if scale == 1 else []
+
+
+def llama() -> Iterator[Row]:
+    symbol = "ggml_backend_cuda_get_device_count"  # only the CUDA and HIP back ends define it
+    call = (
+        f'\n#ifdef __cplusplus\nextern "C"\n#endif\nint {symbol}(void);\nint planted(void) {{ return {symbol}(); }}\n'
+    )
+    with opened(LLAMA) as bench:
+        median = bench.appended(bench.median_source(), call)
+        header = bench.appended("vendor/llama.cpp/ggml/include/ggml.h", "// edit\n")
+        yield _planted(bench, "a file of median cost", median, symbol, 0.02)
+        yield _planted(bench, "that file, and a common header edited", median | header, symbol, 0.05)
+
+
+def deepmd() -> Iterator[Row]:
+    call = "\nint only_with_cuda();\nint planted() { return only_with_cuda(); }\n"
+    with opened(DEEPMD) as bench:
+        for where, suffixes in (("a file", SOURCES), ("a HIP file", (".cu",))):
+            edit = bench.appended(bench.median_source(suffixes), call)
+            yield _planted(bench, f"{where} of median cost", edit, "only_with_cuda()", None)
+
+
+def _planted(bench: "Bench", where: str, files: Mapping[str, str], symbol: str, most: float | None) -> Row:
+    spent, record = bench.preflight(files)
+    cold, checked, share = bench.cold, record.cells[0].checked, spent.all_cpu / bench.cold.all_cpu
+    work = (
+        f"preflight of {bench.project.name}, a call planted in {where}: {record.cells[0].verdict}; compiled"
+        f" {checked.compiled} of {checked.stale} stale of {checked.objects};"
+        f" {spent.all_cpu:.1f} s of CPU, {share:.1%} of {cold.all_cpu:.0f} s"
+    )
+    met = [finding.symbols for finding in record.findings] == [[symbol]] and share <= (most or 1)
+    target = f"will fail, in at most {most:.0%} of a cold build's CPU time" if most else "will fail"
+    return Row(work, Cost(spent.seconds, spent.megabytes), target, met, Cost(cold.seconds, cold.megabytes))
+
+
+@contextmanager
+def kept_folder(name: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
-        kept = Path(os.environ.get(KEEP_VARIABLE) or Path(scratch, "kept")).resolve()
-        bench = _Bench(Path(scratch), kept)
-        files = _files_by_cost(kept / "run")
-        median, heaviest = {files[len(files) // 2]: _CALL}, {files[-1]: _CALL}
-        return [
-            bench.planted("a file of median cost", median, 0.02),
-            bench.planted("the heaviest file", heaviest, None),
-            bench.planted("the median file, and a common header edited", median | {_COMMON_HEADER: "// edit\n"}, 0.05),
-            bench.other_release(),
-        ]
+        (folder := Path(os.environ.get(KEEP_VARIABLE) or scratch, name).resolve()).mkdir(parents=True, exist_ok=True)
+        yield folder
 
 
-def _source(version: str) -> dict[str, str]:
-    return {"pypi": "llama-cpp-python", "file": f"llama_cpp_python-{version}.tar.gz", "sha256": _SHA256[version]}
+@contextmanager
+def opened(project: Project) -> Iterator["Bench"]:
+    with kept_folder(project.name) as folder:
+        yield Bench(project, folder)
 
 
-def _matrix(folder: Path, version: str, patch: Path | None = None) -> Path:
-    component = {
-        "recipe": "cmake",
-        "source": _source(version),
-        "options": {**dict.fromkeys(_OFF, "OFF"), "SKBUILD_PLATLIB_DIR": "${out}"},
-        "patches": [{"name": "planted", "file": str(patch), "sha256": file_digest(patch)}] if patch else [],
-    }
-    document = {"toolchains": {"t": {"executor": "host"}}, "matrix": {"backend": ["cpu"]}}
-    (folder / "llama.yaml").write_text(json.dumps({**document, "components": {"llama": component}}))
-    return folder / "llama.yaml"
+class Bench:
+    """A project's cold build, and preflights that have its run and another cache, which holds only the source."""
 
-
-def _spend(cache: Path, *words: str | Path, statuses: tuple[int, ...]) -> _Spent:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    accepted = "|".join(map(str, statuses))
-    check = ("sh", "-c", f'"$@"; case $? in {accepted}) ;; *) exit 1;; esac', "sh")
-    cost = timed([*check, *PRODUCT, *words], env={CACHE_VARIABLE: str(cache)})
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return _Spent(cost.seconds, cost.megabytes, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
-
-
-def _files_by_cost(run: Path) -> list[str]:
-    """The sources that are an object each, quickest first."""
-    inventory = read_inventory(next(run.glob(f"cells/*/llama/{INVENTORY}")))
-    entries = sorted(inventory.objects.values(), key=lambda entry: entry.seconds)
-    names = (inventory.names[entry.inputs[0]] for entry in entries)
-    return [name.removeprefix("${src}/") for name in names if name.startswith("${src}/") and name.endswith(SOURCES)]
-
-
-class _Bench:
-    def __init__(self, scratch: Path, kept: Path) -> None:
-        self._scratch, self._run, self._cache = scratch, kept / "run", scratch / "cache"
-        if not (record := kept / "cold.json").exists():
-            kept.mkdir(parents=True, exist_ok=True)
-            cold = _spend(scratch / "cold", "build", _matrix(kept, BUILT), "--out", self._run, statuses=(0,))
-            record.write_text(json.dumps(asdict(cold)))
-        self._cold = _Spent(**json.loads(record.read_text()))
+    def __init__(self, project: Project, folder: Path) -> None:
+        self.project, self._folder, self._cache = project, folder, folder / "preflight-cache"
         self._trees = Trees(Store(self._cache))
-        self._tree = {version: fetch(self._trees, Source(**_source(version))).tree for version in _SHA256}
+        self._tree = fetch(self._trees, Source(**project.source)).tree
+        if not (record := folder / "cold.json").exists():
+            cold = _spend(folder / "cache", "build", self._matrix({}), "--out", folder / "run", statuses=(0,))
+            record.write_text(json.dumps(asdict(cold)))
+        self.cold = Spent(**json.loads(record.read_text()))
+        self.inventory = read_inventory(next(folder.glob(f"run/cells/*/{project.name}/{INVENTORY}")))
 
-    def planted(self, where: str, additions: dict[str, str], share: float | None) -> Row:
-        patch = self._scratch / "planted.patch"
-        with patch.open("w") as stream:
-            for file, text in additions.items():
-                old = (self._trees.read(self._tree[BUILT], file) or b"").decode()
-                lines = old.splitlines(keepends=True), (old + text).splitlines(keepends=True)
-                stream.writelines(difflib.unified_diff(*lines, f"a/{file}", f"b/{file}"))
-        spent, record = self._preflight(_matrix(self._scratch, BUILT, patch))
-        right = [finding.symbols for finding in record.findings] == [[_SYMBOL]]
-        target = f"will fail, in at most {share:.0%} of a cold build" if share else "will fail"
-        quick = share is None or spent.seconds <= share * self._cold.seconds
-        return self._row(f"a call planted in {where}", spent, record, target, right and quick)
+    def text(self, file: str) -> str:
+        return (self._trees.read(self._tree, file) or b"").decode()
 
-    def other_release(self) -> Row:
-        spent, record = self._preflight(_matrix(self._scratch, NEIGHBOUR))
-        return self._row(f"{NEIGHBOUR} against {BUILT}", spent, record, "no false failure", not record.findings)
+    def appended(self, file: str, text: str) -> dict[str, str]:
+        return {file: self.text(file) + text}
 
-    def _preflight(self, matrix: Path) -> tuple[_Spent, Preflight]:
-        """The source is downloaded already. There is no checkout, no build tree and no compiler cache."""
-        for folder in (self._cache / "work", self._cache / "ccache"):
-            remove_folder(folder)
-        out = self._scratch / "preflight"
-        spent = _spend(self._cache, "preflight", matrix, "--inventory", self._run, "--out", out, statuses=(0, 1, 4))
+    def median_source(self, suffixes: tuple[str, ...] = SOURCES) -> str:
+        entries = sorted(self.inventory.objects.values(), key=lambda entry: entry.seconds)
+        names = (self.inventory.names[entry.inputs[0]] for entry in entries)
+        files = [
+            name.removeprefix("${src}/") for name in names if name.startswith("${src}/") and name.endswith(suffixes)
+        ]
+        return files[len(files) // 2]
+
+    def preflight(self, files: Mapping[str, str], *, fresh: bool = True) -> tuple[Spent, Preflight]:
+        """With `files` patched in. If `fresh`, there is no checkout, build tree or compiler cache."""
+        for name in ("work", "ccache") if fresh else ():
+            remove_folder(self._cache / name)
+        out, words = self._folder / "preflight", ("--inventory", self._folder / "run", "--budget", "10m")
+        spent = _spend(self._cache, "preflight", self._matrix(files), *words, "--out", out, statuses=(0, 1, 4))
         return spent, read_json(out / "preflight.json", Preflight)
 
-    def _row(self, case: str, spent: _Spent, record: Preflight, target: str, met: bool) -> Row:
-        cold, checked = self._cold, record.cells[0].checked
-        work = (
-            f"preflight, {case}: {record.cells[0].verdict}; compiled {checked.compiled} of {checked.stale} stale"
-            f" of {checked.objects}; {spent.cpu:.1f} s of CPU against {cold.cpu:.0f} s"
-        )
-        return Row(work, Cost(spent.seconds, spent.megabytes), target, met, Cost(cold.seconds, cold.megabytes))
+    def _matrix(self, files: Mapping[str, str]) -> Path:
+        project, patch = self.project, self._folder / "planted.patch"
+        with patch.open("w") as stream:
+            for file, text in {**project.added, **files}.items():
+                old = self.text(file).splitlines(keepends=True)
+                names = (f"a/{file}" if old else "/dev/null", f"b/{file}")
+                stream.writelines(difflib.unified_diff(old, text.splitlines(keepends=True), *names))
+        patches = [{"name": "planted", "file": str(patch), "sha256": file_digest(patch)}] if patch.read_text() else []
+        component = {"recipe": "cmake", "source": project.source, "options": project.options, "patches": patches}
+        document = {"toolchains": {"t": project.toolchain}, "matrix": project.axes, "baseline": "none"}
+        file = self._folder / f"{project.name}.yaml"
+        file.write_text(json.dumps({**document, "components": {project.name: component}}))
+        return file
+
+
+def _spend(cache: Path, *words: str | Path, statuses: tuple[int, ...]) -> Spent:
+    began, env = time.monotonic(), {**os.environ, CACHE_VARIABLE: str(cache)}
+    with subprocess.Popen(
+        [sys.executable, "-S", "-c", _METER, *PRODUCT, *words], env=env, stdout=subprocess.PIPE
+    ) as meter:
+        in_containers = _container_cpu(meter, cache)
+        status, cpu, megabytes = map(float, meter.communicate()[0].split())
+    if status not in statuses:
+        raise RuntimeError(f"{words} ended with {status:g}")
+    return Spent(time.monotonic() - began, megabytes, cpu, in_containers)
+
+
+def _container_cpu(process: "subprocess.Popen[bytes]", cache: Path) -> float:
+    """Of the containers that mount a folder of the cache, until the process ends."""
+    engine, used = docker.from_env().api, dict[str, float]()
+    current: list[str] = []
+    while process.poll() is None:
+        try:
+            current = current or [one["Id"] for one in engine.containers() if str(cache) in str(one["Mounts"])]
+            for name in current:
+                nanoseconds = engine.stats(name, stream=False, one_shot=True)["cpu_stats"]["cpu_usage"]["total_usage"]
+                used[name] = max(used.get(name, 0), nanoseconds / 1e9)
+                current = current if nanoseconds else []
+        except (docker.errors.APIError, KeyError, ValueError):  # the container has ended
+            current = []
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.2)
+    return sum(used.values())
