@@ -19,9 +19,7 @@ class Compile(Stage):
     def run(self, task: Task) -> StageResult:
         from pipeline.inventory.collect import keep_inventory  # brings the readers of binaries
         from pipeline.inventory.edited_first import edited_first
-        from pipeline.inventory.generated import note_configured
 
-        note_configured(task.job)
         earlier = task.work.earlier and task.work.earlier.component(task.work.cell.id, task.name) / INVENTORY
         first = edited_first(task.executor, task.job, earlier) if earlier else []
         result = run_in_workspace(task, first + self.plan(task))

@@ -38,6 +38,10 @@ class Configure(Stage):
         result = _restored(task, configured) if configured else StageResult(clean_tree=True)
         if not configured:
             configured = _configure(task, settings, result)
+        if result.ok and not task.work.purpose:
+            from pipeline.inventory.generated import note_configured
+
+            note_configured(job)
         # Preflight leaves stubs in its build tree, which no later build may trust.
         if result.ok and task.recipe.incremental and not task.work.purpose:
             task.held.callback(write_stamp, task, configured)

@@ -26,14 +26,12 @@ _NOT_FILES = ("/dev/", "/proc/", "/sys/")
 class ListHostFiles(Stage):
     name, phase, runs_after_failure = "host-files", "build", True
 
-    def applies(self, task: Task) -> bool:
-        return super().applies(task) and not task.work.purpose  # preflight stores nothing
-
     def inputs(self, task: Task) -> object:
         return ()  # they are known only afterwards, so the cache checks them when it finds an entry
 
     def run(self, task: Task) -> StageResult:
-        return StageResult(host_files=host_files(task))
+        # Preflight stores nothing. The stage still applies there, so that it computes the same key as a build.
+        return StageResult() if task.work.purpose else StageResult(host_files=host_files(task))
 
 
 def host_files(task: Task) -> dict[str, str]:
