@@ -23,7 +23,7 @@ _SECRET_NAME = r"[\w-]{0,40}?(?:token|secret|password|signature|credential|api[_
 _NAMED_VALUE = re.compile(rf"[?&|]{_SECRET_NAME}=([^\s&|#'\"]+)", re.IGNORECASE)
 _QUERY = re.compile(r"(://[^\s?#]{1,2000})\?([^\s#'\"]+)")
 _TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
-_URL_VARIABLES = re.compile(r"PIP_|ROCM_PIPELINE_|\w+_PROXY$", re.IGNORECASE)
+_URL_VARIABLES = re.compile(r"PIP_|\w+_(?:PROXY|MIRROR)$", re.IGNORECASE)
 # The product makes these fields itself and reads them back. A passed value such as `passed` or /home/me must not
 # change them.
 _OWN_FIELDS = {

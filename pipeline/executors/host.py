@@ -1,5 +1,6 @@
 """Runs steps directly on this machine."""
 
+import hashlib
 import os
 import subprocess
 import threading
@@ -17,7 +18,6 @@ from pipeline.executors.process_tree import ProcessTree
 from pipeline.executors.toolchain import environment_after, find_program, fingerprint, minimal_environment
 from pipeline.paths import cache_root
 from pipeline.redaction import MaskedLog
-from pipeline.store.digests import digest
 
 _NOT_FOUND = 127
 _SEPARATORS = {os.pathsep, ";"}
@@ -124,7 +124,7 @@ def _alias(folder: Path) -> Path:
     """A path that holds the separator of PATH or of CMake's lists cannot be in either, so steps get a link to it."""
     if not _SEPARATORS & set(str(folder)) or folder.is_relative_to(cache := cache_root()):
         return folder
-    return cache / "links" / digest(ascii(str(folder)))[:16]
+    return cache / "links" / hashlib.sha256(bytes(folder)).hexdigest()[:16]
 
 
 def _make_alias(step: Step, folder: Path) -> None:
