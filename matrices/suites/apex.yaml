@@ -4,7 +4,7 @@ suites:
   apex-optimizers:
     <<: &apex
       component: apex
-      gate: {gpus: 1}
+      gate: {gpus: 1, limit_gpus: true}
       rocm_sdk: true  # it compiles, on first use, any operator that its wheel lacks
       files: [tests/**, version.txt]
       requirements: [expecttest, onnx, onnxscript]

@@ -7,7 +7,7 @@ suites:
       files: [test/**, pytest.ini, version.txt]
       requirements: [expecttest, pytest-mock]
       timeout: 2h
-    gate: {gpus: 1}
+    gate: {gpus: 1, limit_gpus: true}
     args: [-m, needs_cuda]
 
   vision-nms-cpu:
