@@ -11,7 +11,7 @@ from pipeline.record.folder import RunFolder
 from pipeline.run.retest import run_tests
 from pipeline.runtime.context import Context
 from pipeline.stages.cell_work import Selection
-from pipeline.suites.findings import probe_notes
+from pipeline.suites.findings import probe_notes, tests_of_finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,13 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--test", action="append", default=[], metavar="ID", help="only this test, recorded in RUN/selected; may repeat"
     )
+    parser.add_argument("--finding", metavar="ID", help="as --test, for all the failed tests of this finding")
     parser.add_argument("--probe-skips", action="store_true", help="run the tests on the skip lists too")
 
 
 def run(args: argparse.Namespace) -> Exit:
-    selection = Selection(args.suite, args.shard, args.test, args.probe_skips, reuse=False)
+    folder = RunFolder.at(args.run)
+    suites, tests = tests_of_finding(folder, args.finding) if args.finding is not None else ([], [])
+    selection = Selection(args.suite or suites, args.shard, args.test + tests, args.probe_skips, reuse=False)
     context = Context(progress, args.executor, args.jobs)
-    finished = run_tests(context, RunFolder.at(args.run), args.cell, args.component, selection)
+    finished = run_tests(context, folder, args.cell, args.component, selection)
     for cell in finished.run.cells if args.probe_skips else ():
         for note in probe_notes(cell):
             progress(note)

@@ -27,6 +27,7 @@ NEEDS = {
     "tests/run/test_[bchiptu]*": CMAKE,
     "tests/test_api.py*": CMAKE,
     "tests/suites/test_other_runners.py*": (*CMAKE, "gtest/gtest.h", "benchmark/benchmark.h"),
+    "tests/suites/test_through_commands.py*": CMAKE,
 }
 
 
