@@ -24,6 +24,7 @@ from pipeline.record.inventory import read_inventory
 from pipeline.record.preflight import RECORD as RECORD
 from pipeline.record.preflight import CellPrediction, Checked, ComponentPrediction, Prediction, Preflight
 from pipeline.record.run import FORMAT, CellRecord, Run, Verdict
+from pipeline.record.source_notes import source_notes
 from pipeline.report.progress import Progress
 from pipeline.run.findings import explained_findings
 from pipeline.run.folders import new_run_folder
@@ -98,6 +99,7 @@ def preflight(context: Context, request: PreflightRequest, progress: Progress) -
         seconds=round(time.monotonic() - began, 3),
         cells=predictions,
         findings=run.findings,
+        notes=source_notes(run.cells),
     )
     write_json(folder.path / RECORD, record)
     return PreflightResult(record, run, [work.fault for work in works if work.fault])

@@ -179,8 +179,9 @@ def test_its_patches_and_picks_come_from_the_named_repository(forks, cli):
 def test_a_skipped_pick_is_announced(forks, cli):
     pick = ("--pick", f"vision={forks.commits['vision'][0]}")
     built = cli("build", forks.file(), *VISION, *pick, "--out", "run")
+    preflight = cli("preflight", "m.yaml", *VISION, *pick, "--inventory", "run")
     reports = [(forks.folder / "run" / name).read_text() for name in ("report.md", "report.html")]
-    for text in (built.out, *reports):
+    for text in (built.out, preflight.out, *reports):
         assert "was skipped, as it is already there" in " ".join(text.split())
 
 
