@@ -82,9 +82,10 @@ jobs:
       - &checkout
         uses: actions/checkout@df4cb1c069e1874edd31b4311f1884172cec0e10 # v6.0.3
         env:
-          GIT_CONFIG_PARAMETERS: "'core.autocrlf=false'" # or Windows would build other inputs than Linux
+          GIT_CONFIG_PARAMETERS: "'core.autocrlf=false' 'core.eol=lf'" # or Windows would build other inputs than Linux
         with:
           ref: ${{ inputs.ref }}
+          submodules: recursive
           persist-credentials: false
       - &install
         uses: $/.github/actions/install
