@@ -1,6 +1,6 @@
-"""Most of a report is plain passes and skips. Cut out in bulk, they cost a third of what a call from expat does.
+"""Reads a report's simple passes and skips with regular expressions, at a third of the cost of expat's callbacks.
 
-They hold no line break and nothing that XML escapes, so expat still judges the rest, at the right lines.
+These elements hold no line break and no escape, so expat still validates the rest, with the right line numbers.
 """
 
 import re
@@ -29,7 +29,7 @@ def may_quote(chunk: bytes, byte_before: bytes) -> bool:
 
 
 def cut_passes(text: str) -> tuple[str, dict[Class, str]]:
-    """What is left, and the joined names of each class."""
+    """Returns the remaining text, and the joined names of the passes in each class."""
     parts = _PASS.split(text)
     classes: dict[Class, list[str]] = defaultdict(list)
     deque(map(list.append, map(classes.__getitem__, zip(parts[1::4], parts[3::4], strict=True)), parts[2::4]), maxlen=0)
@@ -41,13 +41,13 @@ def cut_passes(text: str) -> tuple[str, dict[Class, str]]:
 
 
 def cut_skips(text: str) -> tuple[str, Sequence[Sequence[str]]]:
-    """What is left, and the columns classname, name, file and message."""
+    """Returns the remaining text, and the columns classname, name, file and message."""
     parts = _SKIP.split(text)
     return _closed_up(parts[::5]), [parts[column::5] for column in range(1, 5)]
 
 
 def _closed_up(pieces: list[str]) -> str:
-    """An element stands where the first and the last were cut, since those places must be inside the document."""
+    """Puts a placeholder at the first and the last cut, so that expat notices a test case outside the root element."""
     for place in (0, -2) if pieces[1:] else ():
         pieces[place] += "<cut/>"
     return "".join(pieces)

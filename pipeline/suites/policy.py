@@ -13,7 +13,7 @@ from pipeline.text import counted
 
 
 def required(matrix: Matrix, cell: Cell, name: str) -> bool:
-    """Whether the suite must run on this cell: by its own word, or by the release policy's."""
+    """Whether the suite's `required`, or the release policy, says that it must run on this cell."""
     return (cell.required and cell.suites[name].required) or bool(_requirements(matrix, cell, name))
 
 

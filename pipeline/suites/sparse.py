@@ -44,7 +44,7 @@ class SparseReport:
 
 
 def drop_unchanged(before: Sequence[SparseReport], after: Sequence[SparseReport]) -> int:
-    """Takes out and counts the tests of which each side says just once, and only, that they passed."""
+    """Removes and counts the tests that appear exactly once on each side, as a pass."""
     eventful: dict[str, list[str]] = defaultdict(list)
     for test in chain.from_iterable(report.tests for report in (*before, *after)):
         group, _, name = test.partition("::")

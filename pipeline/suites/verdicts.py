@@ -16,7 +16,7 @@ from pipeline.suites.runners.job import Attempt
 from pipeline.text import counted
 
 _SKIP_REASONS = 20
-_JOINT_FAULTS = {"count", "partition"}  # of several shards: the first carries them, until one runs again
+_JOINT_FAULTS = {"count", "partition"}  # faults of a whole suite, recorded on its first shard
 
 
 def expected_passes(cell: Cell, suite: Suite, gpus: int) -> int | None:
@@ -58,7 +58,7 @@ def _shortfall(record: SuiteRecord, found: Attempt) -> dict[str, str]:
 
 
 def _too_few(shards: Sequence[SuiteRecord]) -> dict[str, str]:
-    """A failure speaks for itself, so it is not missed from the count as well."""
+    """Failed tests count towards the expected number, since they are reported already."""
     expected = max(shard.expected or 0 for shard in shards)
     passed = sum(shard.counts.get(state, 0) for shard in shards for state in PASSING)
     if passed + sum(shard.counts.get("fail", 0) for shard in shards) >= expected:
@@ -134,7 +134,7 @@ def _lost(ran: Sequence[SuiteRecord], total: int) -> list[int]:
 
 
 def judge_shards(records: Sequence[SuiteRecord]) -> list[SuiteRecord]:
-    """A cell's records, with what only all the shards of a suite can show. It can be applied again after a merge."""
+    """Adds the faults that show only over all shards of a suite. It can be applied again after a merge."""
     settled: dict[int, SuiteRecord] = {}
     splits: dict[tuple[str, int], list[SuiteRecord]] = {}  # merged runs may have split one suite in several ways
     for record in records:

@@ -1,3 +1,4 @@
+import subprocess
 import zipfile
 
 import pytest
@@ -16,3 +17,6 @@ def test_torch_scatter_builds_against_a_real_cpu_torch(cli, tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         assert "torch_scatter/_segment_csr_cpu.so" in archive.namelist()
     assert "imported torch_scatter from /build/check/" in next(wheel.parents[1].rglob("check.log")).read_text()
+    compilers = ["sh", "-c", "command -v cc || command -v c++ || command -v gcc || command -v clang || echo none"]
+    argv = ["docker", "run", "--rm", "--network=none", cell["suites"][0]["image"], *compilers]
+    assert subprocess.check_output(argv, text=True) == "none\n"

@@ -76,7 +76,7 @@ def test_its_retry_of_one_test_does_not_excuse_a_shared_teardown(tmp_path):
         (f"{HANG}\n{PASSES}", "", ""),
         (PASSES, HANG, ""),
         (PASSES, f"{HANG}; raise OSError", "run_test.py exited with status 1"),
-        ("def test_a(): assert False", HANG, "1 test failed: test_nn::test_a"),
+        pytest.param("def test_a(): assert False", HANG, "1 test failed: test_nn::test_a", marks=pytest.mark.slow),
     ],
     ids=["a-file", "run_test", "after-its-own-error", "after-a-failure"],
 )
@@ -86,6 +86,7 @@ def test_a_hang_at_exit_is_ended_and_changes_no_verdict(tmp_path, source, end, r
     assert record.seconds < 120
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("args", "status"), [([], "passed"), (["--deselect=test/test_nn.py::test_b"], "failed")])
 def test_the_time_limit_fails_a_suite_unless_every_test_has_a_result(tmp_path, args, status):
     modules, env = {"test_nn": f"{PASSES}\ndef test_b(): pass"}, {"AT_THE_END": "import time; time.sleep(600)"}

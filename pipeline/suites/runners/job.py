@@ -91,7 +91,7 @@ class ShardJob:
 
 @dataclass
 class Attempt:
-    """What one process made of the tests that it was given."""
+    """The results of one process."""
 
     tests: Tests = field(default_factory=dict)
     pending: list[str] = field(default_factory=list)  # it ended before these
@@ -145,7 +145,7 @@ class Session:
             yield from (line.decode(errors="replace").rstrip("\r\n") for line in file)
 
     def clear(self, globs: Sequence[str]) -> None:
-        """A report that was there already must not stand in for a missing one."""
+        """Deletes old reports, so that none is mistaken for this step's."""
         for glob in globs:
             for path in self._matches(glob):
                 path.unlink()

@@ -25,7 +25,7 @@ class _Listing(ABC):
 
     def __init__(self, job: ShardJob) -> None:
         self._job = job
-        self._handles: dict[str, list[str]] = {}  # by id, what selects it; ctest lets folders repeat a name
+        self._handles: dict[str, list[str]] = {}  # by id, gtest's name or ctest's numbers (a name may repeat)
 
     @abstractmethod
     def steps(self) -> list[Step]:

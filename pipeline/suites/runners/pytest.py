@@ -1,4 +1,4 @@
-"""pytest, with the plugin's journal as the truth: pytest writes its JUnit only if it reaches its end."""
+"""pytest, whose results come from the plugin's journal, since pytest writes its JUnit only if it reaches its end."""
 
 from collections.abc import Sequence
 

@@ -120,7 +120,7 @@ def _unknown_flags(lines: Iterable[str], argv: Sequence[str]) -> list[str]:
 
 
 def _ends_in_failures(lines: Iterable[str]) -> bool:
-    """It lists the failed files last. Its own death has the same status, which a waived failure must not excuse."""
+    """run_test.py also exits with 1 when it crashes. Only a normal end has the list of failed files last."""
     listed_last = False
     for line in lines:
         if _FAILED_FILE.fullmatch(line.strip()):
