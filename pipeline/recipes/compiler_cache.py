@@ -12,6 +12,7 @@ from pipeline.recipes.job import Job
 from pipeline.store.digests import digest
 
 _STATS = "compiler-cache.log"
+_WARNINGS_AS_ERRORS = re.compile(rb"-Werror(\s|=(implicit-fallthrough|extra|documentation))")
 _READ_BY_COMPILERS = re.compile(r"HIPCC_|HIP_CLANG_PATH|NVCC_|CCC_|_?CL_?$")
 
 
@@ -35,7 +36,7 @@ def with_compiler_cache(step: Step, job: Job, cache: Path, toolchain: object) ->
             "CCACHE_MAXSIZE": "50G",
             "CCACHE_STATSLOG": f"${{build}}/{_STATS}",
             "CCACHE_NODIRECT": "1",
-            "CCACHE_COMMENTS": "1",  # a comment can decide a warning, such as that for a fall-through
+            **({"CCACHE_COMMENTS": "1"} if _comments_can_fail_it(job) else {}),
             "CCACHE_NAMESPACE": _namespace(step, job, toolchain),
         },
         "sccache": {
@@ -52,6 +53,12 @@ def with_compiler_cache(step: Step, job: Job, cache: Path, toolchain: object) ->
         pass_env=(*step.pass_env, *settings.pass_env),
         network=step.network or settings.network,
     )
+
+
+def _comments_can_fail_it(job: Job) -> bool:
+    """A comment can decide a warning, as for a fall-through. Hashing comments is slow: GCC then rereads headers."""
+    graph = job.folders["build"].path / "build.ninja"
+    return graph.is_file() and bool(_WARNINGS_AS_ERRORS.search(graph.read_bytes()))
 
 
 def _namespace(step: Step, job: Job, toolchain: object) -> str:

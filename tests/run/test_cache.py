@@ -94,6 +94,15 @@ def test_an_incremental_build_equals_a_clean_one(build, project, cache, what):
     assert incremental == outcome(build("--no-test")[1]) != first
 
 
+def test_an_incremental_build_sees_a_comment_that_silenced_an_error(build, project):
+    project.toolchain["compiler_cache"] = {"tool": "ccache"}
+    project.component["options"]["CMAKE_C_FLAGS"] = "-Wimplicit-fallthrough -Werror"
+    project.write("peak.c", "int peak(int s){ switch (s){ case 1: s++;\n/* fall through */\ncase 2: s++; } return s; }")
+    assert build("--no-test")[1]["findings"] == []
+    project.edit("peak.c", "fall through", "then")
+    assert build("--no-test")[0] == 1
+
+
 def test_going_back_gives_what_the_first_build_gave(build, project, cache):
     first = artifacts(build("--no-test")[1])
     project.edit("peak.c", "-sample", "-2 * sample")
