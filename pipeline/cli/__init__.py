@@ -75,6 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _stop([Problem("interrupted; finished stages are kept")], INTERRUPTED, as_json="--json" in words)
     finally:
         signal.signal(signal.SIGTERM, previous)
+        reset_secrets()
 
 
 def _as_refusal(error: OSError) -> PipelineError:
