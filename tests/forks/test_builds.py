@@ -141,7 +141,7 @@ def test_a_wheel_that_fails_its_check_stays_for_inspection_only(forks, build, cl
 
 def test_scikit_build_core_and_run_test(forks, build):
     document = forks.document(forks.moved(SCIKIT_BUILD))
-    del document["components"]["audio"]
+    document["components"] = {"torch": document["components"]["torch"] | {"needs": []}}
     document["suites"] = {"all": {"component": "torch", "runner": "run_test", "files": ["test/**"], "timeout": "5m"}}
 
     built = build(forks.matrix(document=document))

@@ -165,7 +165,7 @@ if(USE_ROCM)
   set_source_files_properties(aten/src/ATen/native/hip/GroupedBlas.cpp
     PROPERTIES COMPILE_DEFINITIONS "USE_ROCM;ARCH_FLAGS=\\"${flags}\\"")
   target_link_libraries(torch_hip torch_cpu amdhip64)
-  target_link_options(torch_hip PRIVATE -Wl,--no-undefined)
+  target_link_options(torch_hip PRIVATE -Wl,--no-undefined,--no-as-needed)
   install(TARGETS torch_hip DESTINATION lib)
 endif()
 install(CODE "file(WRITE \\"\\${CMAKE_INSTALL_PREFIX}/version.py\\"
