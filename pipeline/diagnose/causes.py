@@ -1,5 +1,6 @@
 """From the recognised lines of one log to its findings: which step failed, why, and what followed from that."""
 
+import re
 from collections.abc import Sequence
 
 from pipeline.diagnose.describe import add_follow_on, add_repeat, describe, excerpt_of, unclassified
@@ -13,6 +14,8 @@ from pipeline.record.findings import Finding
 
 MAX_FINDINGS = 50
 MAX_SYMBOLS = 200
+_VERY_END = 3  # lines
+_FATAL = re.compile(r"(?i)(?:error|exception|fatal)\b|\b(?:failed|failure|aborting)\W*$")
 
 
 def findings_of(scan: Scan, rules: Sequence[Rule], *, failed: bool) -> list[Finding]:
@@ -98,13 +101,16 @@ def _with_ending(finding: Finding, ending: Sequence[Line], clue: Hit | None) -> 
 def _from_last_words(scan: Scan, units: Units, rules: Sequence[Rule], *, failed: bool) -> list[Finding]:
     """No line says that the job failed, but the log may end on a complaint."""
     successes = [hit.line for hit in scan.hits if hit.rule.role == "success"]
-    recent = 0 if failed or len(scan.ending) <= LAST_WORDS else scan.ending[-LAST_WORDS - 1].number
+    recent = 0 if failed else max([scan.last_line - LAST_WORDS, *units.progress[-1:]])
     said = _complaints(scan.ending, max([recent, *successes]), units, rules)
     known = {hit.line for hit in scan.hits}
-    for clue in (hit for hit in said if failed or hit.line not in known):
+    said = [hit for hit in said if failed or hit.line not in known]
+    for clue in said:
         if hinted := hint_for(clue, rules):
             return [_with_ending(describe(hinted), scan.ending, None)]
-    return [_with_ending(unclassified(scan.ending, None), scan.ending, None)] if failed else []
+    if failed or any(scan.last_line - hit.line < _VERY_END and _FATAL.search(hit.text) for hit in said):
+        return [_with_ending(unclassified(scan.ending, said[-1] if said else None), scan.ending, None)]
+    return []
 
 
 def _name_outputs(hits: list[Hit]) -> None:

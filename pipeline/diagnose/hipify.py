@@ -58,8 +58,8 @@ def hipified_names(path: str) -> list[str]:
 
 def shared_stem(file: str) -> str:
     """The same for a file and for each name that hipify may give it."""
-    stem = posixpath.splitext(posixpath.basename(_tidy(file)))[0]
-    return re.sub("(?:_hip)+$", "", _renamed(stem))
+    name = file.rpartition("/")[2]
+    return _renamed(name.rpartition(".")[0] or name).replace("_hip", "")
 
 
 def _source_of(file: str, files: Collection[str]) -> tuple[str, str] | None:

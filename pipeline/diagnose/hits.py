@@ -45,6 +45,10 @@ class Hit:
             self.details.append(captures["detail"])
         self.captures = captures | self.captures
 
+    @property
+    def from_pytest(self) -> bool:
+        return self.raised and self.text.lstrip().startswith("E  ")
+
     def with_rule(self, **changes: Any) -> Self:
         return replace(self, rule=structs.replace(self.rule, **changes))
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -24,9 +25,9 @@ class Block:
 
 
 class Finder:
-    def __init__(self, phrases: Iterable[Phrase]) -> None:
+    def __init__(self, phrases: Iterable[Phrase], *, whole_words: bool = False) -> None:
         self.phrases = tuple(phrases)
-        self._database = _database(self.phrases)
+        self._database = _database(self.phrases, whole_words)
         self._thread = threading.local()
 
     def all_in(self, data: bytes) -> set[Phrase]:
@@ -71,12 +72,12 @@ class Finder:
 
 
 @functools.lru_cache(maxsize=8)
-def _database(phrases: tuple[Phrase, ...]) -> hyperscan.Database:
+def _database(phrases: tuple[Phrase, ...], whole_words: bool) -> hyperscan.Database:
     database = hyperscan.Database()
     database.compile(
-        expressions=[text for text, _ in phrases],
+        expressions=[rb"\b%b\b" % re.escape(text) if whole_words else text for text, _ in phrases],
         ids=list(range(len(phrases))),
-        flags=[hyperscan.HS_FLAG_CASELESS if any_case else 0 for _, any_case in phrases],
-        literal=True,
+        flags=[hyperscan.HS_FLAG_SINGLEMATCH | hyperscan.HS_FLAG_CASELESS * any_case for _, any_case in phrases],
+        literal=not whole_words,
     )
     return database

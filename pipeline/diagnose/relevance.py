@@ -10,7 +10,7 @@ from pipeline.diagnose.lines import indentation
 from pipeline.diagnose.units import TEST_UNITS, Unit, Units
 
 ASSERTIONS = ("assertion", "assertion-on-text", "assertion-like-a-compiler")
-LAST_WORDS = 3  # a log that ends on an error within this many lines has failed
+LAST_WORDS = 12  # a log that ends within this many lines of an error, with no progress since, has failed
 _QUIET_LINES = 200  # a job that prints this many lines after an error, and no other error, has survived it
 _LOOKUP_MISS = re.compile(r"(?:E +)?(?:KeyError|StopIteration|\w*\.?Empty)\b")
 
@@ -66,7 +66,7 @@ def _quoted_by_exceptions(hits: Sequence[Hit], units: Units) -> Iterator[Hit]:
             yield from [hit] if _LOOKUP_MISS.match(hit.text.lstrip()) and hits[-1] is not following else ()
     for report in units.of("report"):
         inside = hits[bisect_right(lines, report.first) : bisect_right(lines, report.last)]
-        shown = next((index for index, hit in enumerate(inside) if hit.text.lstrip().startswith("E  ")), 0)
+        shown = next((index for index, hit in enumerate(inside) if hit.from_pytest), 0)
         yield from (hit for hit in inside[:shown] if not hit.raised)
 
 
@@ -99,7 +99,8 @@ def unrecovered(hits: Sequence[Hit], units: Units, last_line: int, *, failed: bo
             failure, outlived = None, True
         elif role == "suspect":
             last_words = not outlived and last_line - hit.line < LAST_WORDS and "warn" not in hit.text.lower()
-            if (last_words and not tests_went_on) or (failure is not None and failure - hit.line <= NEAR):
+            last_words &= hit.line >= max(units.progress[-1:], default=0)
+            if last_words or "output" in hit.captures or (failure is not None and failure - hit.line <= NEAR):
                 kept.append(hit)
         elif in_failure or not (hit.rule.recoverable and (outlived or tests_went_on or long_before)):
             kept.append(hit)

@@ -28,7 +28,8 @@ def roots_of(hits: Sequence[Hit], units: Units, rules: Sequence[Rule]) -> list[H
         [_with_kind_of_unit(hit, hits[index + 1 : index + _JUST_BEFORE], units) for index, hit in enumerate(hits)]
     )
     causes = _in_failed_edges([hit for hit in hits if hit.rule.role == "cause"], units)
-    if any(_is_about_tests(hit, units) for hit in hits) and (lead := _test_reason(hits, units)):
+    about_tests = any(hit.rule.kind == "test" or (hit.raised and _is_in_test(hit, units)) for hit in hits)
+    if about_tests and (lead := _test_reason(hits, units, rules)):
         return [lead, *(hit for hit in causes if hit.line != lead.line)]
     known = [hit for hit in hits if hit.rule.kind != "unclassified"]
     for role in ("cause", "symptom", "suspect", "wrapper"):
@@ -38,8 +39,22 @@ def roots_of(hits: Sequence[Hit], units: Units, rules: Sequence[Rule]) -> list[H
                 return roots + explainers[:1]
             if role in ("symptom", "wrapper") and not is_reason(first):
                 return [*_error_behind(first, hits, units, rules), *roots]
-            return roots
+            return [_doubted_if_survivable(first, hits), *roots[1:]]
+    # A test was running when its process or its runner gave up.
+    for hit in hits:
+        if hit.rule.role == "wrapper" and "silent" not in hit.captures and _is_in_test(hit, units):
+            return _error_behind(hit.with_rule(kind="test"), hits, units, rules) or [
+                _as_test_failure(hit, units, rules)
+            ]
     return []
+
+
+def _doubted_if_survivable(cause: Hit, hits: Sequence[Hit]) -> Hit:
+    """A program may have survived this error and died of a later one. In `setup.py`, any error is one of set-up too."""
+    in_setup = cause.traceback is not None and cause.traceback.kind == "configure" and cause.rule.kind != "configure"
+    rivals = (hit for hit in hits if hit.line > cause.line and hit.raised and hit.rule.name == "python-exception")
+    survivable = cause.rule.recoverable and not cause.raised and any(rivals)
+    return replace(cause, probable=cause.probable or in_setup or survivable)
 
 
 def _with_kind_of_unit(hit: Hit, following: Sequence[Hit], units: Units) -> Hit:
@@ -75,12 +90,12 @@ def _in_failed_edges(causes: list[Hit], units: Units) -> list[Hit]:
     ]
 
 
-def _is_about_tests(hit: Hit, units: Units) -> bool:
-    in_test = (hit.traceback is not None and hit.traceback.kind == "test") or units.at(hit.line, *TEST_UNITS)
-    return hit.rule.kind == "test" or bool(hit.raised and in_test)
+def _is_in_test(hit: Hit, units: Units) -> bool:
+    through_test = hit.traceback is not None and hit.traceback.kind == "test"
+    return through_test or hit.from_pytest or bool(units.at(hit.line, *TEST_UNITS))
 
 
-def _test_reason(hits: Sequence[Hit], units: Units) -> Hit | None:
+def _test_reason(hits: Sequence[Hit], units: Units, rules: Sequence[Rule]) -> Hit | None:
     reasons = _without_chatter([hit for hit in hits if is_reason(hit)], units)
     if not reasons:
         return None
@@ -89,11 +104,11 @@ def _test_reason(hits: Sequence[Hit], units: Units) -> Hit | None:
         lead = _deeper_reason(lead, reasons[1:], units) or lead
     if _is_specific(lead):
         # A test can provoke these itself, by what it downloads, compiles or waits for.
-        provoked = lead.rule.kind not in ("gpu-runtime", "load") and bool(units.at(lead.line, "report", "test"))
+        provoked = lead.rule.kind not in ("gpu-runtime", "load") and _is_in_test(lead, units)
         return replace(lead, probable=lead.probable or provoked)
     if banner := next((hit for hit in hits if hit.line == lead.line - 1 and "banner" in hit.captures), None):
         return replace(banner, details=[f"- {lead.text.strip()}"], after=[lead.text])
-    return _as_test_failure(lead, units)
+    return _as_test_failure(lead, units, rules)
 
 
 def _is_specific(hit: Hit) -> bool:
@@ -129,12 +144,13 @@ def _deeper_reason(lead: Hit, later: Sequence[Hit], units: Units) -> Hit | None:
     return next(filter(_is_specific, same_test), None) or next(iter(workers + others), None)
 
 
-def _as_test_failure(hit: Hit, units: Units) -> Hit:
-    around = units.at(hit.line, *TEST_UNITS)
-    name = next((unit.name for unit in around if unit.name), "")
+def _as_test_failure(hit: Hit, units: Units, rules: Sequence[Rule]) -> Hit:
+    name = next((unit.name for unit in units.at(hit.line, *TEST_UNITS) if unit.name), "")
     said = hit.text.strip().removeprefix("E ").lstrip()
     message = said if name in said else f"{name}: {said}"
-    is_sure = hit.rule.name in ASSERTIONS or (hit.raised and bool(around) and hit.rule.kind == "unclassified")
+    is_sure = hit.rule.name in ASSERTIONS or (is_reason(hit) and _is_in_test(hit, units))
+    if (hinted := hint_for(hit, rules)) and hinted.rule.kind != "test":  # its words suggest another kind
+        is_sure = False
     return replace(hit, rule=_TEST_FAILED, captures=hit.captures | {"message": message}, probable=not is_sure)
 
 
@@ -159,5 +175,5 @@ def _error_behind(symptom: Hit, hits: Sequence[Hit], units: Units, rules: Sequen
         hinted = hit if hit.rule.kind != "unclassified" else hint_for(hit, rules)
         if hinted and (hinted is hit or hinted.rule.kind in ("gpu-runtime", "load")):
             return [hinted.with_rule(explains=("test",))]
-        return [_as_test_failure(hit, units)]
+        return [_as_test_failure(hit, units, rules)]
     return []

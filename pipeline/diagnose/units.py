@@ -28,6 +28,8 @@ class Units:
         for mark in marks:
             by_type[mark.marker.unit].append(mark)
         self._units = {name: list(_units(some, last_line)) for name, some in by_type.items()}
+        # Lines that show a build or its tests going on.
+        self.progress = [mark.line for mark in marks if mark.marker.frequent and mark.marker.event != "start"]
 
     def of(self, *types: str) -> list[Unit]:
         return [unit for name in types for unit in self._units.get(name, ())]

@@ -13,13 +13,13 @@ rules:
       - '^(?:AssertionError: )?assert ["'']'
     recoverable: true
 
-  - name: assertion-like-a-compiler  # GoogleTest on Windows, Boost.Test and doctest imitate a compiler's error
+  - name: assertion-like-a-compiler  # GoogleTest on Windows, Boost.Test, doctest and FileCheck imitate a compiler's error
     kind: test
     role: symptom
-    text: ["): error: ", "unknown file: error: ", 'error: in "', ": ERROR: "]
+    text: ["): error: ", "unknown file: error: ", 'error: in "', ": ERROR: ", ": error: CHECK"]
     match:
       - '^\S.*\(\d+\): error: (?:Expected(?::| equality)|Value of:|Failed$|The difference between|Death test:|Actual function call)|^unknown file: error: '
-      - '^\S+\(\d+\): (?:fatal )?error: in "|^\S+:\d+: (?:FATAL )?ERROR: (?:CHECK|REQUIRE)'
+      - '^\S+\(\d+\): (?:fatal )?error: in "|^\S+:\d+: (?:FATAL )?ERROR: (?:CHECK|REQUIRE)|: error: CHECK[\w-]*: '
     recoverable: true
 
   - name: needed-library

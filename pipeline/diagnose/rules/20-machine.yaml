@@ -16,9 +16,9 @@ rules:
            unable to allocate, cannot allocate, "can't allocate", free memory on device, gpu memory, device memory, outofmemory, out_of_memory,
            out_of_device_memory, no available memory for the cache]
     match:
-      - '(?i)(?:\b(?:GPUs?|VRAM|HBM|CUDA|HIP|ROCm|HSA|XPU)\b|\b(?:hip|cuda)\w*(?:Malloc|Alloc)|on (?:the )?device|device memory)[^/]*(?:out.of.memory|exhausted|not enough|insufficient|allocation fail|to allocate|less than desired)'
+      - '(?i)(?:\b(?:GPUs?|VRAM|HBM|CUDA|HIP|ROCm|HSA|XPU)\b|\b(?:hip|cuda)\w*(?:Malloc|Alloc)|on (?:the )?device|device memory)[^/]*(?:out.of.memory|exhausted|not enough|insufficient|allocation fail|to allocate)'
       - '(?i)(?:out.?of.?memory|exhausted|not enough|insufficient|allocation fail|(?:failed to|unable to|cannot|can''t) allocate|no available memory)[^/]*(?:\b(?:GPUs?|VRAM|HBM|CUDA|HIP)\b|\bgpu_|on (?:the )?device|device memory)'
-      - '(?i)out_of_device_memory|RESOURCE.?EXHAUSTED.*out of memory|torch\.(?:cuda\.)?OutOfMemoryError'
+      - '(?i)free memory on device.*less than|out_of_device_memory|RESOURCE.?EXHAUSTED.*out of memory|torch\.(?:cuda\.)?OutOfMemoryError'
     unless: ['\d\)?: (?:fatal )?error|undefined (?:reference|symbol)|LLVM ERROR|DefaultCPUAllocator|^(?:nvcc|ptxas|hipcc|clang)|^-- ']
     recoverable: true
 

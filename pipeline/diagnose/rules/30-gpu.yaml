@@ -48,10 +48,10 @@ rules:
     kind: gpu-runtime
     text: [rocBLAS error, rocblaslt error, hipBLASLt error, MIOpen Error, "MIOpen(HIP): Error", miopenStatus, rocblas_status_,
            BLAS_STATUS_, BLASLT_STATUS_, SPARSE_STATUS_, SOLVER_STATUS_, DNN_STATUS_, RAND_STATUS_,
-           HIPFFT_, CUFFT_, NCCL error, RCCL error, ncclUnhandled, ncclSystemError, ncclInternalError, "cuDNN error", HIPRTC_ERROR,
+           HIPFFT_, CUFFT_, NCCL error, NCCL failure, RCCL error, ncclUnhandled, ncclSystemError, ncclInternalError, "cuDNN error", HIPRTC_ERROR,
            Watchdog caught collective operation timeout, Could not initialize Tensile]
     match:
-      - '(?:rocBLAS|rocblaslt|hipBLASLt|MIOpen|NCCL|RCCL|cuDNN)(?:\(HIP\):)? [Ee]rror|nccl\w+Error|Watchdog caught|initialize Tensile|HIPRTC_ERROR'
+      - '(?:rocBLAS|rocblaslt|hipBLASLt|MIOpen|NCCL|RCCL|cuDNN)(?:\(HIP\):)? [Ee]rror|NCCL failure|nccl\w+Error|Watchdog caught|initialize Tensile|HIPRTC_ERROR'
       - '(?i:error|failed|exception).*(?:miopenStatus[A-Z]|rocblas_status_|\b(?:HIP|CU)[A-Z]+_STATUS_|\b(?:HIP|CU)FFT_[A-Z]+_[A-Z]+)'
     unless: [*source_error, '(?i)status_?success|CMake Error']
     explains: [compile]  # MIOpen and hipRTC compile kernels while the program runs

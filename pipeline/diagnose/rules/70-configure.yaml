@@ -74,7 +74,7 @@ rules:
     role: suspect
     summary: a program is missing
     text: [command not found, ": not found", is not recognized as, "CreateProcess failed", executable file not found, Cannot find command]
-    unless: ['^-- |^checking ']
+    unless: ['^-- |^checking |^ERROR: (?:not found|failed to solve)']
     explains: [compiler-stopped]
 
   - name: tool-not-started

@@ -81,22 +81,23 @@ rules:
     role: symptom
     text: [FAILED, "FAIL: ", "ERROR: test", "ERROR test", "s]: test", ... FAIL, ... ERROR, "***Failed", "***Timeout", "***Not Run", "Failed: Timeout",
            "+ Timeout +", "ERROR at ", "ERROR collecting", " (Failed)", " (Subprocess aborted)", " (SEGFAULT)", " (Timeout)", " (Not Run)", " (ILLEGAL)",
-           " (Exit code ", " (NUMERICAL)"]
+           " (Exit code ", " (NUMERICAL)", "UNEXPECTED SUCCESS: ", ".py F", "..F", "F.."]
     match:
       - '^(?:\[ *\d+%\] )?(?:FAILED|ERROR)(?: CONSISTENTLY:)?(?: \[[\d.]+s\])? (?P<message>\S+(?:::|\.py)\S*.*)'
       - '^(?P<banner>FAIL|ERROR)(?: \[[\d.]+s\])?: test'
       - '^(?P<message>\S+::\S+.*? FAILED)|^\[  FAILED  \] [A-Za-z]|\.\.\. (?:FAIL|ERROR)\b|\*\*\*(?:Failed|Timeout|Not Run)'
       - 'Failed: Timeout|\+ Timeout \+|^_+ ERROR (?:at|collecting) |^FAIL: \S+(?:$| :: )|^FAILED(?: +\[[\d.]+s\])?(?: +\[ *\d+%\])?$'
       - '^\d+ - \S.* \((?:Failed|Subprocess aborted|SEGFAULT|Timeout|Not Run|ILLEGAL|NUMERICAL|Exit code .*)\)|^//\S+ +FAILED in '
+      - '^UNEXPECTED SUCCESS: |^(?:\S+\.py )?[.sx]*F[.sxFE]* +\[ *\d+%\]$'
 
   - name: tests-failed
     kind: test
     role: wrapper
     text: [" failed, ", " failed in ", " error in ", " errors in ", FAILED (failures=, FAILED (errors=, The following tests FAILED, FAILED TEST, "= FAILURES =",
            "Failing Tests (", "Failed Tests (", " detected in the test ", "test cases: ", "test result: FAILED", " tests failed out of ",
-           Errors while running CTest]
+           Errors while running CTest, FAILED (unexpected, "= no tests ran", "during collection !"]
     match:
-      - '^=* ?(?:\d+ \w+, )*[1-9]\d* (?:failed|errors?)(?:, \d+ \w+)* in [\d.]+s|^FAILED \(|tests FAILED|^\d+ FAILED TEST|^=+ FAILURES|^Errors while'
+      - '^=* ?(?:\d+ \w+, )*[1-9]\d* (?:failed|errors?)(?:, \d+ \w+)* in [\d.]+s|^FAILED \(|tests FAILED|^\d+ FAILED TEST|^=+ FAILURES|^Errors while|no tests ran|during collection'
       - '^Fail(?:ing|ed) Tests \(|^\*\*\* \d+ failures? (?:is|are) detected|^test cases: .*\| +[1-9]\d* failed(?:$| \|)|^test result: FAILED| [1-9]\d* tests failed out of'
 
   - name: step-failed
@@ -110,8 +111,8 @@ rules:
 
   - name: packaging-failed
     role: wrapper
-    text: [did not run successfully]
-    match: ['(?:Preparing (?:editable )?|Getting |setup\.py )(?P<step>metadata|requirements|egg_info) ']
+    text: [did not run successfully, metadata-generation-failed]
+    match: ['(?:Preparing (?:editable )?|Getting |setup\.py )(?P<step>metadata|requirements|egg_info) ', '(?P<ended_step>metadata)-generation']
 
   - name: compile-command-failed
     kind: compile
@@ -122,20 +123,31 @@ rules:
   - name: job-failed
     role: wrapper
     text: [Process completed with exit code, subprocess-exited-with-error, "Failed building wheel", "Failed to build ", did not run successfully,
-           metadata-generation-failed, failed-wheel-build-for-install, legacy-install-failure, "error: command '", "ERROR: failed to solve",
+           "[end of output]", "FAILED WITH CODE ", failed-wheel-build-for-install, legacy-install-failure, "error: command '", "ERROR: failed to solve",
            "ERROR: failed to build", did not complete successfully, Build did NOT complete, returned a non-zero code, "ERROR: Job failed",
            "Finished: FAILURE", Build FAILED., "error MSB", "Exited with code", "NMAKE : fatal error", "Command errored out with exit status",
            "A failure occurred in", "marked build as failure", The command exited with status, "user command error: ", Step script exited with code,
            custom container implementation failed, "failed with exit code ", "*** CMake build failed", "Backend subprocess exited", "build backend returned an error"]
     unless: ['(?:code|status) 0\b']
 
+  - name: stage-failed
+    role: wrapper
+    text: [FAILED, FAILURE]
+    match: ['(?i:\b(?:build|install|download|compil|configur|link|upload|clon|patch|job|step)\w*)\b[^_]{0,40}\bFAIL(?:ED|URE)[.!]?$']
+    recoverable: true
+
+  - name: lint
+    role: symptom
+    text: [">>> Lint for ", "would reformat ", "Would reformat: ", "- hook id: "]
+    match: ['^(?:>>> Lint for|[Ww]ould reformat|- hook id)']
+
   - name: failed-check  # the verdict of a harness that no rule knows
     kind: test
     role: symptom
-    text: [FAIL, REGRESSION, "not ok ", "fail_accuracy", "fail_to_run", ": failed", "❌", "✗", "✘"]
+    text: [FAIL, REGRESSION, "not ok ", "fail_accuracy", "fail_to_run", ": failed", ": Failed", " regressed ", "❌", "✗", "✘"]
     match:
       - '(?:^|[\s\[|(])(?:FAIL|FAILED|FAILURE|REGRESSION|REGRESSED)(?:$|[:\]!|,.)]|  | [-(\[a-z\d/])|^not ok \d|\bfail_(?:accuracy|to_run)\b'
-      - '^(?i:[\w ]*(?:result|status|verdict|test|check)[\w ]*): failed[.!]?$|^\|.*\| *FAIL|^[❌✗✘] .*(?i:test|check|fail)'
+      - '^(?i:[\w ]*(?:result|status|verdict|test|check|case)[\w #]*): [Ff]ailed[.!]?$| regressed (?:by|from) |^\|.*\| *FAIL|^[❌✗✘] .*(?i:test|check|fail)'
     unless: ['(?i)fail\w*[ :=]+0\b|\b0 fail|expected.fail|# TODO|^-- |^checking |Copied +Skipped|\bPASS\w*\W+FAIL']
     recoverable: true
 
@@ -155,6 +167,7 @@ rules:
     role: suspect
     text: ["error: ", "Error: ", "ERROR: ", "fatal: ", "FATAL: ", No such file or directory]
     match: ['^(?:\S+: )?(?:fatal )?(?P<error>error): ', '(?i)^(?:\S+: )?(?:error|fatal): ', '^(?:rm|cp|mv|ln|cd|cat|sed|tar|chown|chmod|mkdir|install|\S*sh|\S*python[\d.]*): ']
+    earlier: ['^(?P<diagnostic>In file included from) |\S']
     continues: ['^\S+:\d+:\d+: note: ']
     later: ['(?P<diagnostic>note)']
 

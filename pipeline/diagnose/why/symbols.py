@@ -1,23 +1,17 @@
 """Searches the source, the CMake files, the objects and the patches for a cell's missing symbols."""
 
-import functools
-import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path, PureWindowsPath
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-import re2
-
 from pipeline.binaries.names import is_among, qualified_name, scopes
-from pipeline.diagnose.hipify import hipified_names, origin, shared_stem
-from pipeline.diagnose.why.cmake import CMAKE_FILES, CMakeFiles
 from pipeline.diagnose.why.conditions import defines_of, seems_off
-from pipeline.diagnose.why.cpp import HEADERS, Role, sites
+from pipeline.diagnose.why.cpp import Role, sites
 from pipeline.diagnose.why.objects import BuildObjects
-from pipeline.diagnose.why.reading import text_of
 from pipeline.diagnose.why.templates import arguments_in, is_instance, is_other_instance
+from pipeline.diagnose.why.tree import MAX_SITES, SOURCES, SourceTree
 from pipeline.record.evidence import Evidence, Site, SymbolEvidence
 from pipeline.record.findings import Finding, missing_symbol_id
 
@@ -25,9 +19,6 @@ _ByRole = dict[Role, list[Site]]
 
 MAX_SYMBOLS = 50
 MAX_FILES = 100  # parsed per symbol
-_MAX_SITES = 10
-_MAX_FILE_BYTES = 16 << 20
-_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
 
 
 class _Missing(NamedTuple):
@@ -45,8 +36,9 @@ def symbol_evidence(
     missing = dict(list(_missing(findings).items())[:MAX_SYMBOLS])
     if not missing:
         return {}
-    tree = _Tree(source_dir, {_word(name) for name in missing})
-    mentioning = {name for files in tree.holding.values() for file in files for name in tree.compiled_as(file)}
+    tree = SourceTree(source_dir, [_source_name(name) for name in missing])
+    holding = {file for name in missing for file in tree.holding(_word(name))} if evidence.compiled else ()
+    mentioning = {name for file in holding for name in tree.compiled_as(file)}
     objects = BuildObjects(build_dir, evidence.compiled, mentioning)
     return {name: _search(name, wanted, evidence, tree, objects, changes) for name, wanted in missing.items()}
 
@@ -69,60 +61,18 @@ def _word(name: str) -> str:
     return _source_name(name)[-1]
 
 
-def _code_and_cmake(folder: Path, inside: str = "") -> Iterator[str]:
-    with os.scandir(folder / inside) as entries:
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "CMakeFiles")):
-                yield from _code_and_cmake(folder, f"{inside}{entry.name}/")
-            elif entry.name.endswith((*_SOURCES, *HEADERS, *CMAKE_FILES)) and entry.is_file():
-                yield inside + entry.name
-
-
-class _Tree:
-    def __init__(self, folder: Path, words: set[str]) -> None:
-        self.files = set(_code_and_cmake(folder))
-        self._by_stem: dict[str, set[str]] = defaultdict(set)
-        for file in self.files:
-            self._by_stem[shared_stem(file)].add(file)
-        self.read = functools.cache(lambda file: text_of(folder / file))
-        self.cmake = CMakeFiles(sorted(self.files), self.read)
-        self.holding: dict[str, list[str]] = {word: [] for word in words}
-        needles = {word: (b"operator" if re.match(r"operator\W", word) else word.encode()) for word in words}
-        any_word = re2.compile(b"|".join(map(re2.escape, needles.values())))
-        for file in sorted(file for file in self.files if file.endswith(_SOURCES + HEADERS)):
-            path = folder / file
-            if path.stat().st_size <= _MAX_FILE_BYTES and any_word.search(data := path.read_bytes()):
-                for word in (word for word, needle in needles.items() if needle in data):
-                    self.holding[word].append(file)
-
-    def compiled_as(self, file: str) -> list[str]:
-        """A clean checkout lacks hipify's output, so its CUDA file stands for that too."""
-        made = hipified_names(file)
-        return [file] if self.files.intersection(made) else [file, *made]
-
-    def with_origins(self, found: list[Site]) -> list[Site]:
-        """Hipify leaves the CUDA file beside its output; that is one site, not two."""
-        found = found[: 2 * _MAX_SITES]
-        for site in found:
-            site.origin = origin(
-                site.location, lambda file: self.read(file) or None, self._by_stem[shared_stem(site.location.file)]
-            )
-        originals = {site.origin.file for site in found if site.origin and site.origin.file != site.location.file}
-        return [site for site in found if site.location.file not in originals][:_MAX_SITES]
-
-
 def _search(
     name: str,
     missing: _Missing,
     evidence: Evidence,
-    tree: _Tree,
+    tree: SourceTree,
     objects: BuildObjects,
     changes: Sequence[tuple[str, str]],
 ) -> SymbolEvidence:
     wanted = missing.symbols
     users = objects.needing(scopes(name), wanted)
     built = sorted(objects.defining(scopes(name), users), key=lambda one: not is_among(one.symbol, wanted))
-    found = SymbolEvidence(needed_by=list(dict.fromkeys(user.file for user in users)), built=built[:_MAX_SITES])
+    found = SymbolEvidence(needed_by=list(dict.fromkeys(user.file for user in users)), built=built[:MAX_SITES])
     if " for " not in name:  # a vtable is written nowhere
         _add_sites(found, name, missing.objects, evidence, tree, objects.files)
     for site in found.definitions:
@@ -133,30 +83,27 @@ def _search(
     found.dependent_options = tree.cmake.dependent_options(one for some in found.listings.values() for one in some)
     found.objects_read = sorted(objects.files & found.listings.keys())
     _add_changes(found, _word(name), changes)
-    found.needed_by = found.needed_by[:_MAX_SITES]
+    found.needed_by = found.needed_by[:MAX_SITES]
     return found
 
 
 def _add_sites(
-    found: SymbolEvidence, symbol: str, users: list[str], evidence: Evidence, tree: _Tree, with_objects: set[str]
+    found: SymbolEvidence, symbol: str, users: list[str], evidence: Evidence, tree: SourceTree, with_objects: set[str]
 ) -> None:
     name = _source_name(symbol)
-    files, qualified = tree.holding[name[-1]], "::".join(name[-2:])
+    files, qualified = tree.holding(name[-1]), "::".join(name[-2:])
+    needing = tree.sources_of(found.needed_by) if found.needed_by else tree.sources_of_objects(users)
     found.searched_all = len(files) <= MAX_FILES
-    needing = {
-        file
-        for file in files
-        for compiled in tree.compiled_as(file)
-        if (compiled in found.needed_by if found.needed_by else any(_is_object_of(user, compiled) for user in users))
-    }
-    if not found.searched_all:
-        files = sorted(files, key=lambda f: (f not in needing, qualified not in tree.read(f)))[:MAX_FILES]
-    own, foreign = _sorted_sites(files, name, tree)
+    if not found.searched_all:  # a common word counts only beside its class or namespace
+        spelled, scoped = tree.holding(qualified), tree.holding(name[-2:][0])
+        likely = (file for file in files if file in needing or file in scoped)
+        files = set(sorted(likely, key=lambda file: (file not in needing, file not in spelled, file))[:MAX_FILES])
+    own, foreign = _sorted_sites(sorted(files), name, tree)
     references, definitions = own["reference"], sorted(own["definition"], key=lambda site: site.is_local)
     if foreign or not found.searched_all:  # a bare `size` is this one only in a file whose object needs it
         references = [s for s in references if s.name.endswith(qualified) or s.location.file in needing]
     if re.match(r"operator\W", name[-1]):  # one name for many functions, which calls do not write out
-        found.definitions = tree.with_origins([s for s in definitions if s.location.file.endswith(_SOURCES)])
+        found.definitions = tree.with_origins([s for s in definitions if s.location.file.endswith(SOURCES)])
         return
     if arguments := arguments_in(symbol):
         others = [site for site in definitions if site.arguments and not is_instance(site, arguments)]
@@ -172,13 +119,7 @@ def _add_sites(
     found.namesakes = tree.with_origins(foreign.get("definition", []))
 
 
-def _is_object_of(output: str, source: str) -> bool:
-    """Builds name the object of `fir.cpp` `fir.o`, `fir.cpp.obj` or, under FindHIP, `dsp_generated_fir.cpp.o`."""
-    name = PureWindowsPath(output.rstrip(")").rpartition("(")[2]).stem.rpartition("_generated_")[2]
-    return name in (PureWindowsPath(source).name, PureWindowsPath(source).stem)
-
-
-def _sorted_sites(files: list[str], name: list[str], tree: _Tree) -> tuple[_ByRole, _ByRole]:
+def _sorted_sites(files: list[str], name: list[str], tree: SourceTree) -> tuple[_ByRole, _ByRole]:
     """Those of this name, and the declarations and definitions of the same word in other scopes."""
     own: _ByRole = defaultdict(list)
     foreign: _ByRole = defaultdict(list)
@@ -194,7 +135,7 @@ def _sorted_sites(files: list[str], name: list[str], tree: _Tree) -> tuple[_ByRo
     return own, foreign
 
 
-def _is_extern_c(site: Site, tree: _Tree) -> bool:
+def _is_extern_c(site: Site, tree: SourceTree) -> bool:
     return 'extern "C"' in site.text or 'extern "C" {' in tree.read(site.location.file)
 
 
@@ -203,7 +144,7 @@ def _live(
     needing: set[str],
     needed_by: list[str],
     evidence: Evidence,
-    tree: _Tree,
+    tree: SourceTree,
     with_objects: set[str],
 ) -> list[Site]:
     """Those that this cell compiled. An object that needs the symbol is proof; flags are only a sign."""
@@ -213,7 +154,7 @@ def _live(
     possible = [
         site
         for site in references
-        if not site.location.file.endswith(_SOURCES)
+        if not site.location.file.endswith(SOURCES)
         or not compiled
         or not unread.isdisjoint(tree.compiled_as(site.location.file))
     ]
