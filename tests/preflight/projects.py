@@ -126,6 +126,47 @@ int plug(int x) {
     },
 }
 
+# A Python generator that declares too little, and a compiled one. Each notes its runs in the file that RUNS names.
+GENERATED = {
+    "gen/make.py": """\
+import os, sys
+from pathlib import Path
+from bodies import body
+
+print("script", file=open(os.environ.get("RUNS", os.devnull), "a"))
+names = Path(sys.argv[1]).read_text().split()
+level = Path(__file__).parents[1].joinpath("settings", "level.cfg").read_text()
+Path("made.h").write_text("".join(f"int made_{name}(int);\\n" for name in names))
+Path("made.cpp").write_text("#include <common.h>\\n" + "".join(f"int made_{name}(int x) {body()}\\n" for name in names))
+Path("side.h").write_text(f"#define SIDE {level}\\n")
+""",
+    "gen/bodies.py": 'def body():\n    return "{ return x; }"\n',
+    "gen/names.list": "one two\n",
+    "settings/level.cfg": "1",
+    "tool/main.cpp": """\
+#include <stdio.h>
+#include <stdlib.h>
+int offset();
+int main(int, char** words) {
+  int value = 0;
+  if (getenv("RUNS")) fputs("tool\\n", fopen(getenv("RUNS"), "a"));
+  return fscanf(fopen(words[1], "r"), "%d", &value) != 1 || printf("#define TABLED %d\\n", value + offset()) < 0;
+}
+""",
+    "tool/offset.cpp": "int offset() { return 0; }\n",
+    "tables/size.num": "1\n",
+}
+GENERATING = """\
+add_executable(tool tool/main.cpp tool/offset.cpp)
+set(names ${CMAKE_SOURCE_DIR}/gen/names.list)
+set(size ${CMAKE_SOURCE_DIR}/tables/size.num)
+add_custom_command(OUTPUT made.h made.cpp COMMAND python3 -B ${CMAKE_SOURCE_DIR}/gen/make.py ${names} DEPENDS ${names})
+add_custom_command(OUTPUT tabled.h COMMAND tool ${size} > tabled.h DEPENDS tool ${size})
+add_custom_target(generate DEPENDS made.h tabled.h)
+add_dependencies(core generate)
+target_sources(core PRIVATE made.cpp)
+"""
+
 
 @dataclass
 class Project:
@@ -138,6 +179,17 @@ class Project:
     options: dict = field(default_factory=dict)
     settings: dict = field(default_factory=dict)  # of the component
     others: dict = field(default_factory=dict)  # further components
+    toolchain: dict = field(default_factory=lambda: {"executor": "host"})
+
+    def with_generators(self):
+        self.files |= GENERATED
+        self.replace("CMakeLists.txt", "first include", "first include ${CMAKE_BINARY_DIR}")
+        self.append("CMakeLists.txt", GENERATING)
+        self.append("src/core.cpp", "#include <made.h>\nint uses_made() { return made_one(1); }")
+        for file, macro in (("table", "SIDE"), ("blas", "TABLED")):
+            call = f"int by_{file}() {{ return ops::nowhere(1); }}"
+            self.append(f"src/{file}.cpp", f"#include <{macro.lower()}.h>\n#if {macro} > 2\n{call}\n#endif")
+        return self
 
     def replace(self, file, old, new):
         assert old in self.files[file], f"{file} lacks {old!r}"
@@ -162,7 +214,7 @@ class Project:
         tiny = {"recipe": "cmake", "source": {"path": "source"}, "options": cross | self.options, **self.settings}
         matrix = {
             "name": "tiny",
-            "toolchains": {"host": {"executor": "host", "compiler_cache": {"tool": "none"}}},
+            "toolchains": {"host": {**self.toolchain, "compiler_cache": {"tool": "none"}}},
             "matrix": {"system": [self.system], "backend": ["cpu"]},
             "components": {"tiny": tiny, **self.others},
         }

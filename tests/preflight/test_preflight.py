@@ -17,18 +17,9 @@ def project(cli, tmp_path):
     return Project(cli, tmp_path / "with space")
 
 
-@pytest.fixture(scope="module")
-def first_run(tmp_path_factory):
-    return tmp_path_factory.mktemp("first") / "run"
-
-
 @pytest.fixture
-def built(project, first_run):
-    """Only the run is there: the cache and the build tree were another test's."""
-    if not first_run.exists():
-        assert project.build(out=first_run).status == 0
-    shutil.copytree(first_run, project.root / "run", symlinks=True)
-    return project
+def built(project, shared_run):
+    return shared_run(project)
 
 
 def inventory_file(project):
