@@ -24,6 +24,10 @@ on:
         description: The label of a Linux runner.
         type: string
         default: ubuntu-latest
+      shards:
+        description: How many runners share the stale objects, from 1 to 256. Each has the whole `--budget`.
+        type: number
+        default: 1
       allow-incomplete:
         description: Pass, with a warning, when preflight cannot tell.
         type: boolean
@@ -36,7 +40,7 @@ defaults:
     shell: bash
 
 jobs:
-  # Apart from the next job, so that the pull request's code never shares a runner with a token for the API.
+  # Apart from the other jobs, so that the pull request's code never shares a runner with a token for the API.
   inventory:
     name: Fetch the inventory
     runs-on: ubuntu-latest
@@ -45,7 +49,18 @@ jobs:
       actions: read # the last good run
     outputs:
       name: ${{ steps.last-good.outputs.name }}
+      shards: ${{ steps.shards.outputs.list }}
     steps:
+      - id: shards
+        name: List the shards
+        env:
+          SHARDS: ${{ inputs.shards }}
+        run: |
+          if [[ ! $SHARDS =~ ^[1-9][0-9]{0,2}$ ]] || [ "$SHARDS" -gt 256 ]; then
+            echo "::error::The input shards must be a whole number from 1 to 256."
+            exit 2
+          fi
+          echo "list=[$(seq -s, "$SHARDS")]" >> "$GITHUB_OUTPUT"
       - uses: $/.github/actions/install
       - id: last-good
         name: Fetch the last good run
@@ -64,32 +79,87 @@ jobs:
           overwrite: true
           retention-days: 1
 
+  shard:
+    name: Shard ${{ matrix.job }}
+    needs: inventory
+    if: needs.inventory.outputs.name != '' && needs.inventory.outputs.shards != '[1]'
+    runs-on: ${{ inputs.runner }}
+    timeout-minutes: 360
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix:
+        job: ${{ fromJSON(needs.inventory.outputs.shards) }}
+    steps:
+      - &checkout
+        uses: actions/checkout@df4cb1c069e1874edd31b4311f1884172cec0e10 # v6.0.3
+        with:
+          persist-credentials: false
+      - &install
+        uses: $/.github/actions/install
+      - &receive
+        if: needs.inventory.outputs.name != ''
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ inputs.name }}.inventory
+          path: ${{ runner.temp }}/received
+      - name: Compile this shard's part
+        env:
+          MATRIX: ${{ inputs.matrix }}
+          ARGUMENTS: ${{ inputs.arguments }}
+          LAST_GOOD: ${{ needs.inventory.outputs.name }}
+          SHARD: ${{ matrix.job }}
+          SHARDS: ${{ inputs.shards }}
+        run: | # the verdict, the summary and the annotations are the last job's
+          read -r -d '' -a words <<< "$ARGUMENTS" || true
+          rocm-pipeline transfer unpack "$RUNNER_TEMP/received" --out "$RUNNER_TEMP/runs"
+          env -u GITHUB_ACTIONS rocm-pipeline preflight "${words[@]}" --inventory "$RUNNER_TEMP/runs/$LAST_GOOD" \
+            --shard "$SHARD/$SHARDS" --out "$RUNNER_TEMP/sent/$SHARD" -- "$MATRIX" ||
+            { status=$?; [ $status = 1 ] || [ $status = 4 ] || exit $status; }
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: ${{ inputs.name }}.shard.${{ matrix.job }}
+          path: ${{ runner.temp }}/sent
+          overwrite: true
+          retention-days: 7
+
   preflight:
     name: Preflight
-    needs: inventory
+    needs: [inventory, shard]
     if: ${{ !cancelled() }} # GitHub counts a required check that was skipped as passed
     runs-on: ${{ inputs.runner }}
     timeout-minutes: 120
     permissions:
       contents: read
     steps:
-      - uses: actions/checkout@df4cb1c069e1874edd31b4311f1884172cec0e10 # v6.0.3
-        with:
-          persist-credentials: false
-      - uses: $/.github/actions/install
-      - if: needs.inventory.outputs.name != ''
+      - *checkout
+      - *install
+      - *receive
+      - if: needs.shard.result != 'skipped'
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
-          name: ${{ inputs.name }}.inventory
-          path: ${{ runner.temp }}/received
+          pattern: ${{ inputs.name }}.shard.*
+          path: ${{ runner.temp }}/shards
+          merge-multiple: true
       - name: Preflight
         env:
           MATRIX: ${{ inputs.matrix }}
           ARGUMENTS: ${{ inputs.arguments }}
           LAST_GOOD: ${{ needs.inventory.outputs.name }}
+          PLANNED: ${{ needs.inventory.outputs.shards }}
           ALLOW_INCOMPLETE: ${{ inputs.allow-incomplete }}
         run: |
+          [ -n "$PLANNED" ] || { echo "::error::The first job did not list the shards; its log says why."; exit 2; }
           read -r -d '' -a words <<< "$ARGUMENTS" || true
+          if compgen -G "$RUNNER_TEMP/shards/*/preflight.json" > /dev/null; then
+            merge=(rocm-pipeline report "$RUNNER_TEMP/shards" --out "$RUNNER_TEMP/merged")
+            status=0
+            env -u GITHUB_ACTIONS "${merge[@]}" > /dev/null || status=$?
+            # Only a merged verdict that is certain is published. Otherwise this job links the shards' objects.
+            [ $status -gt 1 ] || exec "${merge[@]}"
+            words+=(--from-shards "$RUNNER_TEMP/shards")
+          fi
           status=0
           if [ -n "$LAST_GOOD" ]; then
             rocm-pipeline transfer unpack "$RUNNER_TEMP/received" --out "$RUNNER_TEMP/runs"

@@ -153,6 +153,17 @@ def test_a_pull_request_is_preflighted_with_the_inventory_of_its_target(on_main,
     assert job.result == "failure" and "trough" in job.summary and "::error " in job.log, job.log
 
 
+def test_shards_share_a_preflight_and_the_last_job_gives_the_verdict(on_main, env, tmp_path):
+    project = two_cells(tmp_path / "repository")
+    project.edit("CMakeLists.txt", "add_library(", "add_compile_definitions(EVERY_OBJECT)\nadd_library(")
+    push(project)
+    inputs = MATRIX | {"arguments": f"--cell {WHOLE}", "shards": 2}
+    player = Player(tmp_path, project.root, "pull_request", env).play("preflight.yml", inputs)
+    assert "other shards have" in player.job("Shard 1").log and not player.job("Shard 1").summary
+    last = player.job("Preflight")
+    assert (last.result, "PASSED" in last.summary, "configure" in last.log) == ("success", True, False), player.log
+
+
 @pytest.mark.parametrize(("allowed", "result"), [(False, "failure"), (True, "success")])
 def test_preflight_without_an_inventory_passes_only_if_allowed(on_main, env, tmp_path, allowed, result):
     player = Player(tmp_path, on_main.repository, "pull_request", env | {"GITHUB_BASE_REF": "never-built"})

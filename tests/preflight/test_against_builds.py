@@ -244,7 +244,7 @@ NEEDS = {
 
 
 @pytest.mark.parametrize("case", NEEDS)
-def test_a_need_made_of_stand_ins_decides_nothing_that_takes_its_code(cli, tmp_path, monkeypatch, case):
+def test_a_stubbed_dependency_decides_nothing_that_takes_its_code(cli, tmp_path, monkeypatch, case):
     expected, added, edits = NEEDS[case]
     user = {"recipe": "cmake", "source": {"path": "source/user"}, "needs": ["tiny"]}
     project = Project(cli, tmp_path, files=dict(SMALL), others={"user": user})

@@ -20,7 +20,7 @@ NEEDS = {
     "tests/forks/test_configuration.py*": CMAKE + LLVM,
     "tests/forks/test_windows.py::*gate*": CMAKE,
     "tests/formats/*": CMAKE,
-    "tests/preflight/test_[akpr]*": CMAKE + LLVM,
+    "tests/preflight/test_[acgkopr]*": CMAKE + LLVM,
     "tests/release/*": CMAKE,
     "tests/run/test_cache.py::*incremental*": ("ccache",),
     "tests/run/test_warm*": (*CMAKE, "ccache"),
