@@ -27,7 +27,7 @@ install(TARGETS app)
 FILES["p0.c"] += "int main(void) { return 0; }\n#if LEVEL == 3\nint needs(void) { return shared(1); }\n#endif\n"
 FILES["p1.c"] += "#if LEVEL != 3\nint shared(int x) { return x; }\n#endif\n"
 FILES["p2.c"] += "#if LEVEL == 4\n#error four\n#endif\n"
-FILES["p4.c"] += "#if LEVEL == 2\nint puts(const char*);\n#define SAY puts(\"two\")\n#else\n#define SAY 0\n#endif\n"
+FILES["p4.c"] += '#if LEVEL == 2\nint puts(const char*);\n#define SAY puts("two")\n#else\n#define SAY 0\n#endif\n'
 FILES["p4.c"] += "int says(void) { return SAY; }\n"
 FILES["p5.c"] = FILES["p4.c"].replace("p4", "p5").replace("says", "tells")
 FILES["p7.c"] += "int last(int y) { return SCALED(y); }\n"
@@ -99,7 +99,8 @@ def test_a_fault_that_no_shard_can_see_alone_is_no_pass_and_the_last_link_finds_
 
 
 @pytest.mark.parametrize(
-    "words", [("--shard", "3/2"), ("--shard", "1"), ("--from-shards", "absent"), ("--shard", "1/2", "--from-shards", ".")]
+    "words",
+    [("--shard", "3/2"), ("--shard", "1"), ("--from-shards", "absent"), ("--shard", "1/2", "--from-shards", ".")],
 )
 def test_bad_arguments_are_refused(project, words):
     assert project.preflight(*words).status == 2
