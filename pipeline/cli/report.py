@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> Exit:
         from pipeline.cli.preflight import show_preflight  # merging runs does not need all that this brings
         from pipeline.preflight.merge import merge_preflights
 
-        if args.gate:
-            raise BadInput("--gate needs runs, and these are preflights, which build and test nothing")
+        if args.gate or args.history:
+            raise BadInput("--gate and --history need runs, and these are preflights, which build and test nothing")
         return show_preflight(merge_preflights(preflights, args.out), args)
     return show(report(find_runs(args.runs), args.out, gate=args.gate, history=args.history), as_json=args.json)

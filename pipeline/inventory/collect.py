@@ -25,8 +25,9 @@ _LARGEST_HEADER = 8 << 20
 def keep_inventory(executor: Executor, job: Job, key: str, file: Path) -> None:
     try:
         tree = BuildTree(executor, job)
-        inventory = _Lister(tree, tree.graph.headers() | setuptools_headers(executor, job, tree.graph)).inventory()
-        list_generated(tree, job, inventory)
+        headers = tree.graph.headers() | setuptools_headers(executor, job, tree.graph)
+        inventory = _Lister(tree, headers).inventory()
+        list_generated(tree, job, inventory, headers)
         inventory.kept_files = write_kept_files(file.with_name(KEPT_FILES), tree, set(_worth_keeping(tree, inventory)))
     except Unlisted as reason:
         inventory = Inventory(problem=str(reason), kept_files="")

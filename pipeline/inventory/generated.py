@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -50,8 +50,8 @@ def _change_times(job: Job) -> Iterator[tuple[str, float]]:
                 yield f"${{{mark}}}/{path}", os.lstat(f"{folder}/{path}").st_ctime
 
 
-def list_generated(tree: BuildTree, job: Job, inventory: Inventory) -> None:
-    """Fills in the inventory's `steps` and `side_files`."""
+def list_generated(tree: BuildTree, job: Job, inventory: Inventory, headers: Mapping[str, list[str]]) -> None:
+    """Fills in the inventory's `steps` and `side_files`. `headers` are what depfiles listed, by output."""
     early = generators(tree.graph)
     if not early or (configured := _configured(tree.graph.folder)) is None:
         return
@@ -66,14 +66,14 @@ def list_generated(tree: BuildTree, job: Job, inventory: Inventory) -> None:
     for edge in sorted(early, key=lambda edge: (not edge.generates, edge.is_object)):
         outside = ((name, tree.file(name)) for name in tree.named_by(edge) if tree.is_outside(name))
         logs = [name for name, file in outside if file and file.exists() and file.stat().st_ctime >= began]
-        fingerprint = "" if edge.is_object else fingerprints.of(edge, logs)
-        wanted = (edge.is_object or (fingerprint and (edge.generates or edge.is_link))) and (
-            keeps_side or edge not in suspects
-        )
-        kept = bool(wanted) and room.takes(list(map(tree.name, edge.outputs)))
-        inventory.steps[tree.name(edge.output)] = StepEntry(
-            fingerprint=fingerprint, logs=logs, kept=kept, wrote_side_files=edge in suspects
-        )
+        listed = sorted(map(tree.name, headers.get(edge.output, ()))) if edge.is_custom else []
+        step = StepEntry(listed=listed, logs=logs, wrote_side_files=edge in suspects)
+        if not edge.is_object:
+            step.fingerprint = fingerprints.of(edge, step)
+        is_reusable = edge.is_object or (bool(step.fingerprint) and (edge.generates or edge.is_link))
+        if is_reusable and (keeps_side or edge not in suspects):
+            step.kept = room.takes(list(map(tree.name, edge.outputs)))
+        inventory.steps[tree.name(edge.output)] = step
     inventory.side_files = side_files if keeps_side else []
 
 

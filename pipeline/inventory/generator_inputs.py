@@ -1,5 +1,6 @@
 """What a generator could read. Its DEPENDS are seldom complete, so this also reads its command, scripts and tools."""
 
+import os
 import posixpath
 import re
 import sys
@@ -11,7 +12,7 @@ from functools import cache
 from pipeline.inventory.files import CODE
 from pipeline.inventory.ninja import Edge, closure
 from pipeline.inventory.tree import BuildTree, base_name, is_installed
-from pipeline.record.inventory import Inventory
+from pipeline.record.inventory import Inventory, StepEntry
 from pipeline.store.digests import digest
 
 _SHELLS = (".sh", ".bash", ".bat", ".cmd", ".ps1", ".cmake")
@@ -48,7 +49,15 @@ class _Reads:
     followed: set[str] = field(default_factory=set)  # files whose own text may name more
     files: set[str] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
+    suffixes: set[str] = field(default_factory=set)  # of names that it computes, as in f"{name}.h"
     anything: bool = False
+
+    def add(self, other: "_Reads") -> None:
+        self.followed |= other.followed
+        self.files |= other.files
+        self.words |= other.words
+        self.suffixes |= other.suffixes
+        self.anything |= other.anything
 
 
 class Fingerprints:
@@ -58,6 +67,8 @@ class Fingerprints:
         """`configured` are the files that were there before anything was built."""
         self._tree, self._inventory, graph = tree, inventory, tree.graph
         self._files = {name for name in configured if "/__pycache__/" not in name} - tree.outputs
+        built = ("${build}/", f"{tree.name('.')}/")
+        self._own = [name for name in self._files if not (name.startswith(built) or is_installed(name))]
         self._by_word: dict[str, list[str]] = defaultdict(list)
         for name in self._files:
             self._by_word[_key(name)].append(name)
@@ -65,10 +76,10 @@ class Fingerprints:
         self._in_file, self._in_object = cache(self._scan_file), cache(self._scan_object)
         self._ending = cache(self._find)
 
-    def of(self, edge: Edge, logs: Collection[str]) -> str:
-        """`logs` are files outside the project that the command names in order to write them."""
+    def of(self, edge: Edge, step: StepEntry) -> str:
         tree = self._tree
-        files = {*map(tree.name, edge.inputs), *tree.named_by(edge)} - tree.outputs - set(logs)
+        named = tree.named_by(edge)
+        files = {*map(tree.name, edge.inputs), *named, *step.listed} - tree.outputs - set(step.logs)
         variables = {}
         if edge.generates:
             reads = self._reads(edge, files)
@@ -78,7 +89,9 @@ class Fingerprints:
             variables = {name: value for name, value in tree.variables.items() if name in reads.words}
         made = sorted(tree.name(maker.output) for maker in tree.graph.makers(edge.inputs))
         digests = {name: tree.digest(name) for name in files}
-        return digest(tree.command(edge), tree.environment, variables, made, ascii(sorted(digests.items())))[:24]
+        programs = [name for name in named if name in files and (file := tree.file(name)) and os.access(file, os.X_OK)]
+        contents = ascii((sorted(digests.items()), programs))
+        return digest(tree.command(edge), tree.environment, variables, made, contents)[:24]
 
     def _reads(self, edge: Edge, declared: Collection[str]) -> _Reads:
         tree = self._tree
@@ -88,13 +101,15 @@ class Fingerprints:
         total = _Reads()
         for part in parts:
             new = part.followed - total.followed
-            total.followed |= new
-            total.files |= part.files
-            total.words |= part.words
-            total.anything |= part.anything
+            total.add(part)
             parts += (self._in_file(name) for name in new if not (name.startswith("/usr/") or is_installed(name)))
             if total.anything:
                 return total
+        for (
+            suffix
+        ) in total.suffixes:  # a computed name of code is an output, unless the rest of it is written somewhere
+            names = ((name, name.rpartition("/")[2].removesuffix(suffix)) for name in self._ending(suffix))
+            total.files.update(name for name, stem in names if stem in total.words or not name.endswith(_NOT_DATA))
         beside = {posixpath.dirname(name) for name in total.followed if name.startswith("${src}")}
         below = tuple(f"{folder}/" for folder in tree.folders_named_by(edge))
         data = (name for name in self._ending("") if name.startswith(below) or name.rpartition("/")[0] in beside)
@@ -118,9 +133,8 @@ class Fingerprints:
         ]
         reads = _Reads(anything=any(_LISTING_SYMBOL.match(one) for group in shape.needed.values() for one in group))
         for part in (self._named(entry.command.partition(" -o ")[0]), *(self._in_file(f'"{file}') for file in sources)):
-            reads.followed |= part.followed - set(sources)
-            reads.files |= part.files
-            reads.words |= part.words
+            reads.add(part)
+        reads.followed.difference_update(sources)
         return reads
 
     def _scan_file(self, name: str) -> _Reads:
@@ -154,8 +168,7 @@ class Fingerprints:
         words = set(_WORD.findall(text))
         followed = {name for word in words for name in self._by_word.get(_key(word), ())}
         files = {name for suffix in set(_GLOB.findall(text)) for name in self._ending(suffix)}
-        computed = (name for suffix in set(_COMPUTED_NAME.findall(text)) for name in self._ending(suffix))
-        return _Reads(followed, files.union(name for name in computed if not name.endswith(_NOT_DATA)), words)
+        return _Reads(followed, files, words, set(_COMPUTED_NAME.findall(text)))
 
     def _imported(self, text: str, script: str) -> Iterator[str]:
         for package, names in _IMPORT.findall(text):
@@ -170,9 +183,7 @@ class Fingerprints:
 
     def _find(self, suffix: str) -> set[str]:
         """The project's files with this suffix. With none, those that are neither code nor prose."""
-        own = (name for name in self._files if not (name.startswith("${build}") or is_installed(name)))
-        own = (name for name in own if not name.startswith(f"{self._tree.name('.')}/"))
-        return {name for name in own if (name.endswith(suffix) if suffix else not name.endswith(_NOT_DATA))}
+        return {name for name in self._own if (name.endswith(suffix) if suffix else not name.endswith(_NOT_DATA))}
 
 
 def _key(name: str) -> str:

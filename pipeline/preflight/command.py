@@ -110,7 +110,7 @@ def log_folder(out: Path | None, matrix: str, reading: Sequence[RunFolder]) -> R
     if out:
         if RunFolder(out).record.exists():
             raise BadInput("--out holds a run; name another folder", out)
-        if (out / RECORD).is_file():
+        if (out / RECORD).is_file() and not any(other.path.is_relative_to(out.resolve()) for other in reading):
             remove_folder(out / "cells")
     folder = new_run_folder(out, f"preflight-{matrix}", reading)
     write_json(folder.path / RECORD, {"format": FORMAT, "verdict": "incomplete"})

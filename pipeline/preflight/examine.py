@@ -132,8 +132,12 @@ class _Search:
         self.elsewhere = set[Edge]().union(*parts) - parts[number - 1]
         result = self._search()
         if result.remaining:
-            linked = not (objects.lacking or set(objects.unchecked) - self.elsewhere) and self._links_cleanly()
+            seconds, anchored = max(self._left, 0) + LINK_SECONDS, self.trial.collects_garbage
+            faults = [] if objects.lacking else self.trial.findings(seconds, anchored=anchored)
+            linked = not (faults or objects.lacking or set(objects.unchecked) - self.elsewhere)
             result.shard = shards.shard_part(objects, parts, number, plan, linked=linked)
+            if objects.lacking or not all(fault.symbols or fault.kind == "audit" for fault in faults):
+                return result  # stubs of its objects would hide a fault that is not in their symbols
         shards.save_symbols(objects, plan, self.runner.folder)
         return result
 
@@ -202,9 +206,6 @@ class _Search:
         if self.trial.collects_garbage and objects.stubbed and not (found.certain or found.doubtful):
             return Sorted(doubtful=[] if objects.unchecked else self.trial.findings(seconds, anchored=True))
         return found
-
-    def _links_cleanly(self) -> bool:
-        return not self.trial.findings(max(self._left, 0) + LINK_SECONDS, anchored=self.trial.collects_garbage)
 
     def _afford(self, edges: Sequence[Edge]) -> bool:
         """Adds these to the objects to compile, if the budget is likely to cover them all."""

@@ -116,8 +116,11 @@ def _of_shards(part: ComponentPrediction, shards: Sequence[ShardPart], others: S
 
 
 def _links_hold(shards: Sequence[ShardPart]) -> bool:
+    """Whether it follows from the shards' links that all their objects link together."""
+    if not all(shard.linked for shard in shards):
+        return False
     changed = {name for shard in shards for name in shard.changed}
-    if any(shard.linked and changed <= set(shard.changed) for shard in shards):
+    if any(changed <= set(shard.changed) for shard in shards):
         return True
     gained = {name for shard in shards for name in shard.gained_needs}
-    return all(shard.linked and not shard.entangled and gained.isdisjoint(shard.lost_definitions) for shard in shards)
+    return all(not shard.entangled and gained.isdisjoint(shard.lost_definitions) for shard in shards)

@@ -28,7 +28,7 @@ def _unchanged(tree: BuildTree, inventory: Inventory, early: Sequence[Edge]) -> 
     fingerprints, same = Fingerprints(tree, inventory, tree.files), set()
     for edge in early:
         step = inventory.steps.get(tree.name(edge.output))
-        if step and (edge.is_object or (step.fingerprint and step.fingerprint == fingerprints.of(edge, step.logs))):
+        if step and (edge.is_object or (step.fingerprint and step.fingerprint == fingerprints.of(edge, step))):
             same.add(edge)
     before = {edge: set(prerequisites(tree.graph, edge)) for edge in same}
     while True:

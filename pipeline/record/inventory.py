@@ -53,6 +53,7 @@ class StepEntry(Struct, kw_only=True, omit_defaults=True):
     """A generator, or a step that makes one of its tools."""
 
     fingerprint: str = ""  # of its command and inputs; empty for an object, or if its inputs are not known
+    listed: list[str] = []  # the inputs that its depfile named
     logs: list[str] = []  # files outside the project that it names and wrote, which are no inputs
     kept: bool = False  # its outputs are in the archive beside the inventory
     wrote_side_files: bool = False  # it was running when one of `Inventory.side_files` was written

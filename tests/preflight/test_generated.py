@@ -93,6 +93,22 @@ def test_a_generator_that_lists_a_folder_sees_a_new_file(cli, tmp_path, script):
     assert project.preflight().status == 1
 
 
+def test_a_generator_that_computes_a_sources_name_or_cannot_be_run_is_not_reused(cli, tmp_path):
+    project = small(
+        cli, tmp_path, '#!/bin/sh\nfor name in first; do cat "${1%x}lib/$name.h"; done', **{"lib/first.h": ""}
+    )
+    project.replace(CMAKE, "COMMAND sh ", "COMMAND ")
+    matrix, script = project.write(), tmp_path / "source/bin/v.sh"
+    script.chmod(0o755)
+    assert cli("build", matrix, "--out", tmp_path / "run").status == 0
+    words = ("preflight", matrix, "--inventory", tmp_path / "run", "--out", tmp_path / "preflight")
+    (tmp_path / "source/lib/first.h").write_text("#error edited\n")
+    assert cli(*words).status == 1
+    (tmp_path / "source/lib/first.h").write_text("")
+    script.chmod(0o644)
+    assert cli(*words).status == 1
+
+
 def test_a_passed_variable_counts_and_is_not_stored(cli, tmp_path, monkeypatch):
     for name, text in (("old-headers", ""), ("new-headers", "#error too new\n")):
         (tmp_path / name).mkdir()

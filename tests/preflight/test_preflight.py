@@ -1,6 +1,5 @@
 """The command, on tiny projects that the host's tools build."""
 
-
 import pytest
 
 from pipeline.inventory import collect as taking
