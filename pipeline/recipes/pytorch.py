@@ -41,7 +41,6 @@ class PyTorch(PythonProject):
         return [
             self.command(job, "build", *compile_all, "--target", "install", launch=_SETUPTOOLS),
             self.command(job, "build", *compile_all, launch=_SCIKIT_BUILD),  # it installs as it packages
-            self.command(job, "package", *_TREE, "prune"),
             # scikit-build-core leaves out what git ignores.
             *self.package(job, "package", "torch/_rocm_init.py", "torch/lib/*.dll"),
         ]

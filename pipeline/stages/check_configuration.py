@@ -103,7 +103,7 @@ def _check_device_code(task: Task, final: dict[str, FinalOption], result: StageR
             result.findings += lost_targets(task, [target for named in targets for target in named])
         return
     elif graph and not may_hide_device_code(graph):
-        cause = "configure left ROCm off and no GPU source to compile"
+        cause = f"configure left no GPU source, so no file has device code for {listed(task.work.cell.targets)}"
     else:
         result.notes.append(f"The build graph of {task.name} shows no GPU compile, so only the audit checks targets.")
         return

@@ -32,8 +32,9 @@ class FirstObjects(Stage):
         if (tree := configured_tree(task)) is None:
             return StageResult()
         graph = tree.graph
-        if not task.only_configures and graph.finished().keys() & graph.objects.keys():
-            return StageResult()  # in a kept tree, the toolchain has worked before
+        compiled = (graph.objects[output] for output in graph.finished().keys() & graph.objects.keys())
+        if not task.only_configures and any(map(named_targets, compiled)):
+            return StageResult()  # in this kept tree, the device compiler has worked before
         device, host = first_objects(tree, with_device=needs_device_code(task))
         runs = ninja_arguments(graph, [edge for edge in (device, host) if edge])
         steps = [task.recipe.command(task.job, self.name, "ninja", "-j", "${jobs}", *words) for words in runs]

@@ -61,8 +61,9 @@ def test_two_objects_come_first_and_are_not_compiled_again(project):
 
 def test_a_broken_device_compiler_shows_before_any_link(project):
     project.edit("CMakeLists.txt", "-nogpulib", "-nogpulib -fno-such-flag")
-    record = project.build(status=1)
-    assert list(stages(record))[-1] == "first-objects" and "-fno-such-flag" in record["findings"][0]["message"]
+    for _ in ("in a new tree", "in the kept one"):
+        record = project.build(status=1)
+        assert list(stages(record))[-1] == "first-objects" and "-fno-such-flag" in record["findings"][0]["message"]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,6 @@ def initialize():
 """
 _OPENMP = "libomp140.x86_64.dll"
 _SHORT_PATH = 32  # characters; PyTorch's objects lie more than 200 deeper, and Windows's limit is 260
-_INSTALLED_FOLDERS = ("bin", "include", "lib", "share", "test")
 
 
 def write_loader(version: str) -> None:
@@ -80,28 +79,12 @@ def long_paths_enabled() -> bool:
     return False
 
 
-def prune() -> None:
-    """Neither CMake's install nor setuptools removes what an earlier commit left, and the wheel would take it."""
-    manifest, earlier = Path("build/install_manifest.txt"), Path("build/earlier_install_manifest.txt")
-    if manifest.is_file():
-        before = earlier.read_text("utf-8").splitlines() if earlier.is_file() else []
-        folders = [Path("torch", name).resolve() for name in _INSTALLED_FOLDERS]
-        for stale in map(Path, set(before).difference(manifest.read_text("utf-8").splitlines())):
-            if any(stale.is_relative_to(folder) for folder in folders):
-                stale.unlink(missing_ok=True)
-        shutil.copyfile(manifest, earlier)
-    for staged in [*Path("build").glob("lib.*"), *Path("build").glob("bdist.*"), *Path().glob("*.egg-info")]:
-        shutil.rmtree(staged)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=["prepare", "prune"])
+    parser.add_argument("task", choices=["prepare"])
     parser.add_argument("--rocm-packages", metavar="VERSION", help="torch will run on these pip packages")
     parser.add_argument("--windows", action="store_true")
     args = parser.parse_args()
-    if args.task == "prune":
-        prune()
     if args.windows:
         check_windows_paths()
         copy_windows_libraries()
