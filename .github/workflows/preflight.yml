@@ -94,8 +94,11 @@ jobs:
     steps:
       - &checkout
         uses: actions/checkout@df4cb1c069e1874edd31b4311f1884172cec0e10 # v6.0.3
+        env:
+          GIT_CONFIG_PARAMETERS: "'core.autocrlf=false' 'core.eol=lf'" # or Windows would build other inputs than Linux
         with:
           persist-credentials: false
+          submodules: recursive
       - &install
         uses: $/.github/actions/install
       - &receive

@@ -106,7 +106,7 @@ def test_a_generator_that_computes_a_sources_name_or_cannot_be_run_is_not_reused
     assert cli(*words).status == 1
     (tmp_path / "source/lib/first.h").write_text("")
     script.chmod(0o644)
-    assert cli(*words).status == 1
+    assert "Permission denied" in cli(*words).out
 
 
 def test_a_passed_variable_counts_and_is_not_stored(cli, tmp_path, monkeypatch):
