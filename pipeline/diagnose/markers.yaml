@@ -1,5 +1,5 @@
 # The lines that begin and end the units of a log. For each type of unit, a line takes the first marker that holds.
-#   text, match   as in a rule; the group `name` names the unit
+#   text, match   as in a rule; the group `name` names the unit. Phrases under six characters slow the whole search.
 #   event         start: a unit begins here.     close: the open unit ends with this line.
 #                 whole: this line is a unit.    end: the open unit ended before this line.
 #   outcome       passed, failed, or quoted (its lines only repeat or show errors)
@@ -92,7 +92,7 @@
 - unit: report
   event: start
   outcome: failed
-  text: ["_\n", "_\r", "FAIL: ", "ERROR: ", "s]: ", "***Failed", "***Exception", "***Timeout"]
+  text: ["______ ", "_ test_", "_ Test", "_ ERROR ", "FAIL: ", "ERROR: ", "FAIL [", "ERROR [", "***Failed", "***Exception", "***Timeout"]
   match:
     - '^_+ (?:ERROR (?:collecting|at \w+ of) )?(?P<name>\S*[Tt]est\S*?(?:\[.*\])?) _+$'
     - '^(?:FAIL|ERROR)(?: \[[\d.]+s\])?: (?P<name>\w+) \([\w.]+\)'
@@ -104,7 +104,7 @@
                    " passed in ", " passed, ", " failed in ", " failed, ", " tests in ", " test in ", " tests failed out of ", "##[group]Run "]
   match: &section ['^=+ |^\d+ (?:passed|failed)|^Ran \d+ test|tests failed out of|^##']
 - {unit: captured, event: start, text: ["- Captured "], match: ['^-+ Captured \w+ (?:call|setup) -']}
-- {unit: captured, event: end, text: ["- Captured ", "_\n", "_\r"], match: ['^-+ Captured |^_+ .* _+$']}
+- {unit: captured, event: end, text: ["- Captured ", "______ ", "_ test_", "_ Test"], match: ['^-+ Captured |^_+ .* _+$']}
 - {unit: captured, event: end, text: *sections, match: *section}
 
 # pytest also prints the errors of tests that did not fail.

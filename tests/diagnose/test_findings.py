@@ -98,6 +98,38 @@ def test_a_hint_says_that_it_guesses_and_shows_the_last_lines(diagnose):
     assert (finding.line, finding.excerpt[0], finding.excerpt[-1]) == (2, "fetching", "bye")
 
 
+@pytest.mark.parametrize(
+    ("text", "confidence"),
+    [
+        (LINK, "certain"),
+        ("FAILED test_a.py::test_gain - KeyError: 'gain'\n", "certain"),
+        ("rocm-pipeline: error: state the toolchain's rocm.path, as ROCm is missing\n", "certain"),
+        ("Error: the mirror sent nonsense\n", "probable"),
+        ("hifigan   FAIL: 7 graph breaks\n", "probable"),
+        ("+ exit 1\n", "probable"),
+        ("curl: (6) no such host\na.c:1:1: error: expected ';'\n", "probable"),
+    ],
+)
+def test_confidence(diagnose, text, confidence):
+    assert diagnose(text)[0].confidence == confidence
+
+
+def test_errors_of_thousands_of_passed_tests_hide_nothing(diagnose):
+    error = "RuntimeError: HIP error: invalid argument\n"
+    passed = "".join(f"[ RUN      ] A.T{n}\n{error}[       OK ] A.T{n} (1 ms)\n" for n in range(1100))
+    assert diagnose(passed) == []
+    assert diagnose(f"{passed}[ RUN      ] A.Last\n{error}[  FAILED  ] A.Last (1 ms)\n")[0].line == 3302
+
+
+@pytest.mark.parametrize("size", [200, 256])
+def test_units_reach_across_blocks(diagnose, monkeypatch, size):
+    text = (Path(__file__).with_name("units.txt")).read_text("utf-8").replace("\n!", "\n")
+    cases = [case.partition("\n")[2] for case in text.split("\n=== ")[1::3]]
+    whole = [[(finding.kind, finding.line) for finding in diagnose(case)] for case in cases]
+    monkeypatch.setattr(inputs, "BLOCK_BYTES", size)
+    assert [[(finding.kind, finding.line) for finding in diagnose(case)] for case in cases] == whole
+
+
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_bare_ok_of_unittest_is_a_success(diagnose, ending):
     assert diagnose(f"RuntimeError: HIP error: invalid argument{ending}OK{ending}") == []

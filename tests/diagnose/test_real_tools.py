@@ -81,6 +81,35 @@ def test_kind_and_rule(fail, script, kind, rule):
     assert (finding.kind, finding.rule) == (kind, rule)
 
 
+TESTS = """\
+import subprocess, sys
+def test_survives():
+    print("HIP error: invalid device function")
+def test_serves():
+    message = "No space left on device"
+    subprocess.run([sys.executable, "-c", "{}['taps']"])
+    raise RuntimeError("nobody answered")
+"""
+
+
+@pytest.mark.parametrize("flags", ["-v -s", "-rA --color=yes", "--tb=native"])
+def test_pytest_gives_the_workers_exception_and_not_what_passed_tests_print(fail, flags):
+    (finding,) = fail(f"$PYTHON -m pytest -p no:cacheprovider {flags} test_a.py", {"test_a.py": TESTS})
+    assert (finding.kind, finding.message.endswith("KeyError: 'taps'")) == ("test", True)
+
+
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_a_printed_cmake_probe_is_not_the_cause(fail, generator):
+    cmake = """cmake_minimum_required(VERSION 3.20)
+project(a C)
+try_compile(works ${CMAKE_BINARY_DIR} ${CMAKE_SOURCE_DIR}/probe.c OUTPUT_VARIABLE output)
+message("${output}")
+message(FATAL_ERROR "no taps")"""
+    script = f"cmake -B out -G '{generator}' -DCMAKE_C_COMPILER_FORCED=ON"
+    (finding,) = fail(script, {"CMakeLists.txt": cmake, "probe.c": "lane x;"})
+    assert (finding.kind, finding.message.endswith("no taps")) == ("configure", True)
+
+
 @pytest.mark.parametrize("command", ["git cherry-pick fix", "git format-patch -1 fix --stdout | git am"])
 def test_git_conflict(fail, tmp_path, command):
     repo = Repo(tmp_path, {"a.c": "one\n"})

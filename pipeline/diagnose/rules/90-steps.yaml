@@ -56,7 +56,7 @@ rules:
 
   - name: python-exception
     role: symptom
-    text: ["Error: ", "Exception: ", "Error\n", "Error\r", "E   ", "FAILED ", "ERROR ", "what(): ", ".exc.", "Failed: "]
+    text: ["Error: ", "Exception: ", "Error\n", "Error\r", "E      ", "FAILED ", "ERROR ", "what(): ", "._dynamo.exc.", "Failed: "]
     match:
       - '^(?:\w+\.)*(?:[A-Z]\w*(?:Error|Exception)(?:: |:?$)|Exception: )|^(?:\w+\.)+(?:Error|exc\.\w+): '
       - '^E {3,11}(?:(?:\w+\.)+\w+|(?:[A-Z][a-z]+){2,}|Failed|fixture)(?:: | '')|^(?:FAILED|ERROR) (?:\[[\d.]+s\] )?\S*(?:::|\.py).* - \S|^what\(\): '
@@ -81,7 +81,7 @@ rules:
     role: symptom
     text: [FAILED, "FAIL: ", "ERROR: test", "ERROR test", "s]: test", ... FAIL, ... ERROR, "***Failed", "***Timeout", "***Not Run", "Failed: Timeout",
            "+ Timeout +", "ERROR at ", "ERROR collecting", " (Failed)", " (Subprocess aborted)", " (SEGFAULT)", " (Timeout)", " (Not Run)", " (ILLEGAL)",
-           " (Exit code ", " (NUMERICAL)", "UNEXPECTED SUCCESS: ", ".py F", "..F", "F.."]
+           " (Exit code ", " (NUMERICAL)", "UNEXPECTED SUCCESS: ", ".py F.", ".py FF", ".py .F", ".py ..F", "....F.", ".F...."]
     match:
       - '^(?:\[ *\d+%\] )?(?:FAILED|ERROR)(?: CONSISTENTLY:)?(?: \[[\d.]+s\])? (?P<message>\S+(?:::|\.py)\S*.*)'
       - '^(?P<banner>FAIL|ERROR)(?: \[[\d.]+s\])?: test'
@@ -144,10 +144,10 @@ rules:
   - name: failed-check  # the verdict of a harness that no rule knows
     kind: test
     role: symptom
-    text: [FAIL, REGRESSION, "not ok ", "fail_accuracy", "fail_to_run", ": failed", ": Failed", " regressed ", "❌", "✗", "✘"]
+    text: [FAIL, REGRESSION, "not ok ", "fail_accuracy", "fail_to_run", ": failed", ": Failed", " regressed ", "❌ Test", "✗ test"]
     match:
       - '(?:^|[\s\[|(])(?:FAIL|FAILED|FAILURE|REGRESSION|REGRESSED)(?:$|[:\]!|,.)]|  | [-(\[a-z\d/])|^not ok \d|\bfail_(?:accuracy|to_run)\b'
-      - '^(?i:[\w ]*(?:result|status|verdict|test|check|case)[\w #]*): [Ff]ailed[.!]?$| regressed (?:by|from) |^\|.*\| *FAIL|^[❌✗✘] .*(?i:test|check|fail)'
+      - '^(?i:[\w ]*(?:result|status|verdict|test|check|case)[\w #]*): [Ff]ailed[.!]?$| regressed (?:by|from) |^\|.*\| *FAIL|^[❌✗] .*(?i:test|check|fail)'
     unless: ['(?i)fail\w*[ :=]+0\b|\b0 fail|expected.fail|# TODO|^-- |^checking |Copied +Skipped|\bPASS\w*\W+FAIL']
     recoverable: true
 
