@@ -24,6 +24,14 @@ on:
         description: By default, a pull request's target, a tag's default branch, or else the workflow's own branch.
         type: string
         default: ""
+      history:
+        description: Keep the branch's history, and mark each failure as new, already failing or flaky.
+        type: boolean
+        default: true
+      comment:
+        description: "Comment on the pull request. It needs `pull-requests: write`; without that, it writes a summary."
+        type: boolean
+        default: true
       name:
         description: Starts the name of each artifact. Two calls in one workflow need different ones.
         type: string
@@ -53,7 +61,7 @@ on:
         description: passed, failed or incomplete.
         value: ${{ jobs.report.outputs.verdict }}
 
-permissions: {}
+# Each job but the last names its own permissions. A `permissions` key here would take the caller's from that one.
 
 defaults:
   run:
@@ -66,13 +74,14 @@ jobs:
     timeout-minutes: 30
     permissions:
       contents: read
-      actions: read # the last good run
+      actions: read # the last good run and the history
     outputs:
       build: ${{ steps.plan.outputs.build }}
       test-1: ${{ steps.plan.outputs.test-1 }}
       test-2: ${{ steps.plan.outputs.test-2 }}
       test-3: ${{ steps.plan.outputs.test-3 }}
       last-good: ${{ steps.last-good.outputs.name }}
+      history: ${{ steps.history.outputs.name }}
     steps:
       - name: Refuse events that give secrets to a fork's code
         if: ${{ !contains(fromJSON('["push", "pull_request", "merge_group", "release", "schedule", "workflow_dispatch"]'), github.event_name) }}
@@ -99,7 +108,7 @@ jobs:
       - id: last-good
         name: Fetch the last good run
         if: inputs.baseline == 'last-good'
-        env:
+        env: &branch
           GITHUB_TOKEN: ${{ github.token }}
           NAME: ${{ inputs.name }}
           WORKFLOW: ${{ inputs.baseline-workflow }}
@@ -114,6 +123,22 @@ jobs:
         with:
           name: ${{ inputs.name }}.baseline
           path: ${{ runner.temp }}/last-good
+          overwrite: true
+          retention-days: 7
+      - &history
+        id: history
+        name: Fetch the history
+        if: inputs.history
+        continue-on-error: true # without it, failures only lack their marks
+        env: *branch
+        run: |
+          rocm-pipeline transfer history "$NAME.history" --workflow="$WORKFLOW" --branch="$BRANCH" \
+            --out "$RUNNER_TEMP/history" || [ $? = 4 ]
+      - if: steps.history.outputs.name != ''
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: ${{ inputs.name }}.history-for-jobs
+          path: ${{ runner.temp }}/history
           overwrite: true
           retention-days: 7
 
@@ -136,6 +161,11 @@ jobs:
         with:
           name: ${{ inputs.name }}.baseline
           path: ${{ runner.temp }}/received
+      - if: needs.plan.outputs.history != ''
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ inputs.name }}.history-for-jobs
+          path: ${{ runner.temp }}/history
       - &login
         name: Log in to the registry
         if: inputs.registry != ''
@@ -168,6 +198,7 @@ jobs:
           elif [ "$BASELINE" != last-good ]; then
             words+=(--baseline "$BASELINE")
           fi
+          [ ! -e "$RUNNER_TEMP/history/history.db" ] || words+=(--history "$RUNNER_TEMP/history/history.db")
           while read -r line; do
             line=${line%$'\r'}
             [ -n "$line" ] || continue
@@ -203,6 +234,8 @@ jobs:
     if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.test-1 != '[]' }}
     runs-on: ${{ matrix.job.runner }}
     timeout-minutes: 1440
+    permissions:
+      contents: read # to install from a private repository
     strategy:
       fail-fast: false
       matrix:
@@ -243,6 +276,8 @@ jobs:
     if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.test-2 != '[]' }}
     runs-on: ${{ matrix.job.runner }}
     timeout-minutes: 1440
+    permissions:
+      contents: read # to install from a private repository
     strategy:
       fail-fast: false
       matrix:
@@ -255,6 +290,8 @@ jobs:
     if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.test-3 != '[]' }}
     runs-on: ${{ matrix.job.runner }}
     timeout-minutes: 1440
+    permissions:
+      contents: read # to install from a private repository
     strategy:
       fail-fast: false
       matrix:
@@ -268,6 +305,9 @@ jobs:
     if: always()
     runs-on: ${{ inputs.report-runner }}
     timeout-minutes: 120
+    permissions:
+      contents: read
+      actions: read # the history
     outputs:
       verdict: ${{ steps.report.outputs.verdict }}
     steps:
@@ -277,12 +317,36 @@ jobs:
           pattern: ${{ inputs.name }}.job.*
           path: ${{ runner.temp }}/received
           merge-multiple: true
+      # Fetched again, since another run of the branch may have ended while this one was building.
+      - *history
       - id: report
         name: Merge and gate
         run: |
           rocm-pipeline transfer unpack "$RUNNER_TEMP/received" --out "$RUNNER_TEMP/jobs"
           rm -r "${RUNNER_TEMP:?}/received"
-          rocm-pipeline report "$RUNNER_TEMP/jobs" --out "$RUNNER_TEMP/run" --gate
+          words=()
+          [ ! -e "$RUNNER_TEMP/history/history.db" ] || words=(--history "$RUNNER_TEMP/history/history.db")
+          rocm-pipeline report "$RUNNER_TEMP/jobs" --out "$RUNNER_TEMP/run" --gate "${words[@]}"
+      # Only the branch's own runs write. After a failed fetch nothing is written, or a new history would hide the old.
+      - id: add
+        name: Add the run to the history
+        if: >-
+          ${{ !cancelled() && steps.report.outputs.verdict != '' && steps.history.outcome == 'success'
+          && contains(fromJSON('["push", "schedule", "workflow_dispatch"]'), github.event_name) && github.ref_type != 'tag'
+          && inputs.ref == '' && inputs.baseline-workflow == '' && inputs.baseline-branch == '' }}
+        run: |
+          mkdir -p "$RUNNER_TEMP/history" && cd "$RUNNER_TEMP/history"
+          rocm-pipeline history add history.db "$RUNNER_TEMP/run" --name "run-$GITHUB_RUN_ID"
+          rocm-pipeline history prune history.db --keep 200
+          rocm-pipeline history show history.db --html history.html
+          tar -cf "$RUNNER_TEMP/history.tar" history.db history.html
+      - name: Keep the history
+        if: ${{ !cancelled() && steps.add.outcome == 'success' }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: ${{ inputs.name }}.history
+          path: ${{ runner.temp }}/history.tar
+          overwrite: true
       - id: pack
         name: Pack the run
         if: ${{ !cancelled() && steps.report.outputs.verdict != '' }}
@@ -313,3 +377,28 @@ jobs:
           compression-level: 1
           overwrite: true
           retention-days: 14
+
+  # It runs none of the project's code. It names no permissions, so it has the caller's: asking for
+  # `pull-requests: write` here would stop the whole workflow for a caller that does not grant it.
+  comment: # zizmor: ignore[excessive-permissions]
+    name: Comment
+    needs: report
+    if: ${{ !cancelled() && inputs.comment && github.event.pull_request.number && needs.report.outputs.verdict != '' }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - *install
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ inputs.name }}.record
+          path: ${{ runner.temp }}/received
+      - name: Write or update the comment
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          NAME: ${{ inputs.name }}
+          NUMBER: ${{ github.event.pull_request.number }}
+          COMMIT: ${{ github.event.pull_request.head.sha }}
+        run: |
+          rocm-pipeline transfer unpack "$RUNNER_TEMP/received" --as-one --out "$RUNNER_TEMP/run"
+          rocm-pipeline comment "$RUNNER_TEMP/run" --pull-request "$NUMBER" --commit "$COMMIT" \
+            --name="$GITHUB_WORKFLOW $NAME" || echo "::warning::The comment could not be written."

@@ -52,6 +52,7 @@ jobs:
     permissions:
       contents: read
       actions: read # the last good run
+      pull-requests: write # the comment
     with:
       matrix: matrices/default.yaml
 

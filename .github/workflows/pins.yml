@@ -20,6 +20,18 @@ on:
         description: As for build.yml.
         type: string
         default: ubuntu-latest
+      registry:
+        description: The host to log in to, for the images of toolchains.
+        type: string
+        default: ""
+      registry-user:
+        type: string
+        default: ${{ github.actor }}
+    secrets:
+      build-env:
+        description: NAME=VALUE lines, for the variables that the matrix names under `pass_env`.
+      registry-password:
+        description: For `registry`.
 
 permissions: {}
 
@@ -81,6 +93,11 @@ jobs:
       name: ${{ inputs.name }}
       baseline-workflow: ${{ inputs.baseline-workflow }}
       report-runner: ${{ inputs.report-runner }}
+      registry: ${{ inputs.registry }}
+      registry-user: ${{ inputs.registry-user }}
+    secrets:
+      build-env: ${{ secrets.build-env }}
+      registry-password: ${{ secrets.registry-password }}
 
   propose:
     name: Open the pull request

@@ -32,6 +32,18 @@ on:
         description: Pass, with a warning, when preflight cannot tell.
         type: boolean
         default: false
+      registry:
+        description: The host to log in to, for the images of toolchains.
+        type: string
+        default: ""
+      registry-user:
+        type: string
+        default: ${{ github.actor }}
+    secrets:
+      build-env:
+        description: NAME=VALUE lines, for the variables that the matrix names under `pass_env`.
+      registry-password:
+        description: For `registry`.
 
 permissions: {}
 
@@ -46,6 +58,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
+      contents: read # to install from a private repository
       actions: read # the last good run
     outputs:
       name: ${{ steps.last-good.outputs.name }}
@@ -77,7 +90,7 @@ jobs:
           name: ${{ inputs.name }}.inventory
           path: ${{ runner.temp }}/last-good
           overwrite: true
-          retention-days: 1
+          retention-days: 30 # as long as GitHub allows a re-run
 
   shard:
     name: Shard ${{ matrix.job }}
@@ -107,15 +120,44 @@ jobs:
         with:
           name: ${{ inputs.name }}.inventory
           path: ${{ runner.temp }}/received
+      - &login
+        name: Log in to the registry
+        if: inputs.registry != ''
+        env:
+          REGISTRY: ${{ inputs.registry }}
+          REGISTRY_USER: ${{ inputs.registry-user }}
+          PASSWORD: ${{ secrets.registry-password }}
+        run: | # the runner empties RUNNER_TEMP after each job, and a fork's pull request has no password
+          [ -n "$PASSWORD" ] || exit 0
+          contexts=${DOCKER_CONFIG:-$HOME/.docker}/contexts
+          if [ -d "$contexts" ]; then # the context chooses the engine, and a new DOCKER_CONFIG would lose it
+            mkdir -p "$RUNNER_TEMP/docker"
+            cp -R "$contexts" "$RUNNER_TEMP/docker/"
+            docker --config "$RUNNER_TEMP/docker" context use "$(docker context show)"
+          fi
+          docker --config "$RUNNER_TEMP/docker" \
+            login --username "$REGISTRY_USER" --password-stdin "$REGISTRY" <<< "$PASSWORD"
       - name: Compile this shard's part
         env:
           MATRIX: ${{ inputs.matrix }}
           ARGUMENTS: ${{ inputs.arguments }}
+          BUILD_ENV: ${{ secrets.build-env }}
           LAST_GOOD: ${{ needs.inventory.outputs.name }}
           SHARD: ${{ matrix.job }}
           SHARDS: ${{ inputs.shards }}
         run: | # the verdict, the summary and the annotations are the last job's
           read -r -d '' -a words <<< "$ARGUMENTS" || true
+          while read -r line; do
+            line=${line%$'\r'}
+            [ -n "$line" ] || continue
+            if [[ ! $line =~ ^[A-Za-z_][A-Za-z0-9_]*= ]]; then
+              echo "::error::Each line of the secret build-env must be NAME=VALUE."
+              exit 2
+            fi
+            export "${line?}"
+          done <<< "$BUILD_ENV"
+          [ ! -d "$RUNNER_TEMP/docker" ] || export DOCKER_CONFIG="$RUNNER_TEMP/docker"
+          unset BUILD_ENV
           rocm-pipeline transfer unpack "$RUNNER_TEMP/received" --out "$RUNNER_TEMP/runs"
           env -u GITHUB_ACTIONS rocm-pipeline preflight "${words[@]}" --inventory "$RUNNER_TEMP/runs/$LAST_GOOD" \
             --shard "$SHARD/$SHARDS" --out "$RUNNER_TEMP/sent/$SHARD" -- "$MATRIX" ||
@@ -145,16 +187,29 @@ jobs:
           pattern: ${{ inputs.name }}.shard.*
           path: ${{ runner.temp }}/shards
           merge-multiple: true
+      - *login
       - name: Preflight
         env:
           MATRIX: ${{ inputs.matrix }}
           ARGUMENTS: ${{ inputs.arguments }}
+          BUILD_ENV: ${{ secrets.build-env }}
           LAST_GOOD: ${{ needs.inventory.outputs.name }}
           PLANNED: ${{ needs.inventory.outputs.shards }}
           ALLOW_INCOMPLETE: ${{ inputs.allow-incomplete }}
         run: |
           [ -n "$PLANNED" ] || { echo "::error::The first job did not list the shards; its log says why."; exit 2; }
           read -r -d '' -a words <<< "$ARGUMENTS" || true
+          while read -r line; do
+            line=${line%$'\r'}
+            [ -n "$line" ] || continue
+            if [[ ! $line =~ ^[A-Za-z_][A-Za-z0-9_]*= ]]; then
+              echo "::error::Each line of the secret build-env must be NAME=VALUE."
+              exit 2
+            fi
+            export "${line?}"
+          done <<< "$BUILD_ENV"
+          [ ! -d "$RUNNER_TEMP/docker" ] || export DOCKER_CONFIG="$RUNNER_TEMP/docker"
+          unset BUILD_ENV
           if compgen -G "$RUNNER_TEMP/shards/*/preflight.json" > /dev/null; then
             merge=(rocm-pipeline report "$RUNNER_TEMP/shards" --out "$RUNNER_TEMP/merged")
             status=0

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from pipeline.history.questions import Answer, FindingStanding, Standing, TestStanding
+from pipeline.history.series import STATE_OF
 from pipeline.history.trends import Slower, Trend
 from pipeline.report.wording import tests_text
 from pipeline.text import counted
@@ -24,7 +25,7 @@ KINDS = {
 # A title, and the words that begin an entry.
 _GROUPS = {
     "fail": ("Failing tests", "failing"),
-    "flaky": ("Flaky tests", "flaky"),
+    "flaky": ("Flaky tests", "passing on a retry"),
     "skip": ("Skipped tests", "skipped"),
     "xfail": ("Expected failures", "expected to fail"),
     "absent": ("Tests that are gone", "gone"),
@@ -52,10 +53,10 @@ def answer_lines(found: Answer, *, everything: bool) -> Iterator[str]:
             yield f"  ... and {len(items) - MOST_ENTRIES:,} more; --all shows them"
 
     dates = {run.name: run.started for run in found.runs}
-    newest_runs = {row.cell: row.runs[-1].run for row in found.cells}
+    runs = {row.cell: [result.run for result in row.runs] for row in found.cells}
 
     def entry(item: TestStanding | FindingStanding) -> Iterator[str]:
-        return _entry(item, dates[item.since][:10], newest_runs[item.cell])
+        return _entry(item, dates[item.since][:10], runs[item.cell])
 
     findings = sorted(found.findings, key=lambda item: dates[item.since], reverse=True)
     yield from group("Findings", [item for item in findings if item.state == "fail"], entry)
@@ -71,23 +72,29 @@ def answer_lines(found: Answer, *, everything: bool) -> Iterator[str]:
     yield from group("Steadily passing", found.steady, entry)
     yield from group("Slower tests", sorted(found.slower, key=lambda test: test.before_seconds - test.seconds), _slower)
     for kind, title in KINDS.items():
-        yield from group(title, sorted((t for t in found.trends if t.kind == kind), key=_growth, reverse=True), _trend)
+        moved = (trend for trend in found.trends if trend.kind == kind and len(trend.values) > 1)
+        yield from group(title, sorted(moved, key=_growth, reverse=True), _trend)
 
 
 def _where(cell: str | None) -> str:
     return f" in {cell}" if cell else ""
 
 
-def _entry(item: TestStanding | FindingStanding, date: str, newest_run: str) -> Iterator[str]:
+def _words(state: str, is_test: bool) -> str:
+    return _GROUPS[state][1] if is_test else "present" if state == "fail" else "absent"
+
+
+def _entry(item: TestStanding | FindingStanding, date: str, runs: Sequence[str]) -> Iterator[str]:
     is_test = isinstance(item, TestStanding)
     name, detail = (item.test, item.reason) if isinstance(item, TestStanding) else (item.id, item.message)
     yield f"  {name}{_where(item.cell)}"
     if item.flaky:
         yield f"    flaky: it failed in {item.failures:,} of {counted(item.results, 'run')} ({_share(item):.0%})"
-    state = _GROUPS[item.state][1] if is_test or item.state == "fail" else "gone"
-    before = f"; {item.before} was the last run before that" if item.before else ", its first result"
+    state = _words(item.state, is_test)
+    earlier = STATE_OF[item.series[runs.index(item.before)]] if item.before else None
+    before = f"; last {_words(earlier, is_test)} in {item.before}" if earlier else ", its first result"
     yield f"    {state} for {counted(item.runs, 'run')}, since {item.since} ({date}){before}"
-    if item.last_seen != newest_run:
+    if item.last_seen != runs[-1]:
         yield f"    it has had no result after {item.last_seen}"
     if detail and (item.state not in ("pass", "absent") or item.flaky or not is_test):
         yield f"    {' '.join(detail.splitlines())}"

@@ -13,7 +13,7 @@ from pipeline.executors.base import Folder, Step
 from pipeline.executors.gpus import Gpu, detect_gpus
 from pipeline.plan.expand import needed_by
 from pipeline.recipes.job import Job, step_inputs, workspace
-from pipeline.record.folder import ARTIFACTS
+from pipeline.record.folder import ARTIFACTS, TIMINGS
 from pipeline.record.reasons import NONE, OTHER_SHARD, Reason
 from pipeline.record.suites import Status, SuiteRecord
 from pipeline.runtime.environment_gpus import gpus_in_environment
@@ -27,7 +27,7 @@ from pipeline.store.entries import remove_folder
 from pipeline.suites.environment import SuiteEnvironment
 from pipeline.suites.gates import gpus_needed, in_order, unmet_gate
 from pipeline.suites.gpu_choice import gpus_taken, usable_gpus
-from pipeline.suites.results import timings
+from pipeline.suites.results import read_results, timings
 from pipeline.suites.running import planned_steps, run_suite
 from pipeline.suites.verdicts import by_suite, missing_part
 
@@ -217,6 +217,8 @@ def _shards(work: CellWork, name: str) -> list[SuiteRecord]:
 
 def _timings(task: Task) -> dict[str, float]:
     timed, shard = _testing(task.work).timed, _shard(task)
+    if shard.shards > 1 and (kept := task.work.folder.file(task.work.cell.id, TIMINGS)).exists():
+        return {test: result.seconds for test, result in read_results(kept).tests.items()}
     return timings(timed, task.work.cell.id, shard.name) if timed and shard.shards > 1 else {}
 
 

@@ -1,7 +1,11 @@
 """`--history` on `compare`, `build` and `report`."""
 
+import shutil
+
 import pytest
 
+from pipeline.record.folder import RunFolder
+from pipeline.record.suites import Result
 from tests.support import records
 from tests.support.nights import STATES, day, junit, night, nights
 from tests.support.project import Project
@@ -103,6 +107,24 @@ def test_a_failed_build_is_marked_and_never_excused(project, tmp_path, add, cli,
     assert marks(own.json) == {finding["id"]: ("new", None)}
     done = cli("build", project.file, "--history", db, "--out", tmp_path / "change", "--json")
     assert (done.status, marks(done.json)) == (1, {finding["id"]: ("already-failing", "main")})
+
+
+def test_shards_are_balanced_by_the_history_on_any_machine(project, tmp_path, add, cli, db):
+    project.write("tests/test_meter.py", "".join(f"def test_{n}():\n    pass\n" for n in range(6)))
+    project.suite["shards"] = 2
+    times = {f"test_meter::test_{n}": Result("pass", seconds=60 if n == 3 else 1) for n in range(6)}
+    folder = RunFolder(night(tmp_path, 0, {"linux-cpu": times}))
+    cli("build", project.file, "--no-test", "--out", tmp_path / "axes")
+    run = folder.read()
+    run.cells[0].axes = RunFolder(tmp_path / "axes").read().cells[0].axes
+    folder.write(run)
+    add(folder.path)
+
+    cli("build", project.file, "--history", db, "--no-test", "--out", tmp_path / "built")
+    db.unlink()
+    cli("report", tmp_path / "built", shutil.copytree(tmp_path / "built", tmp_path / "copy"), "--out", tmp_path / "run")
+    done = cli("test", tmp_path / "run", "--json")
+    assert [suite["counts"] for suite in done.json["cells"][0]["suites"]] == [{"pass": 1}, {"pass": 5}]
 
 
 @pytest.mark.parametrize("content", [None, b"notes"])
