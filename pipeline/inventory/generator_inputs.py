@@ -69,6 +69,9 @@ class Fingerprints:
         self._files = {name for name in configured if "/__pycache__/" not in name} - tree.outputs
         built = ("${build}/", f"{tree.name('.')}/")
         self._own = [name for name in self._files if not (name.startswith(built) or is_installed(name))]
+        self._data: dict[str, list[str]] = defaultdict(list)  # by folder: files that are neither code nor prose
+        for name in (name for name in self._own if not name.endswith(_NOT_DATA)):
+            self._data[name.rpartition("/")[0]].append(name)
         self._by_word: dict[str, list[str]] = defaultdict(list)
         for name in self._files:
             self._by_word[_key(name)].append(name)
@@ -112,7 +115,9 @@ class Fingerprints:
             total.files.update(name for name, stem in names if stem in total.words or not name.endswith(_NOT_DATA))
         beside = {posixpath.dirname(name) for name in total.followed if name.startswith("${src}")}
         below = tuple(f"{folder}/" for folder in tree.folders_named_by(edge))
-        data = (name for name in self._ending("") if name.startswith(below) or name.rpartition("/")[0] in beside)
+        data = (
+            name for at, names in self._data.items() if at in beside or f"{at}/".startswith(below) for name in names
+        )
         total.files.update(name for name in data if name not in self._declared)
         return total
 
@@ -182,8 +187,7 @@ class Fingerprints:
                         yield from (one for one in found if (one == folder + file if is_local else one.endswith(file)))
 
     def _find(self, suffix: str) -> set[str]:
-        """The project's files with this suffix. With none, those that are neither code nor prose."""
-        return {name for name in self._own if (name.endswith(suffix) if suffix else not name.endswith(_NOT_DATA))}
+        return {name for name in self._own if name.endswith(suffix)}
 
 
 def _key(name: str) -> str:

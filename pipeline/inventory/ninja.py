@@ -12,9 +12,9 @@ from pathlib import Path
 
 from pipeline.inventory import findhip
 
-_CONTINUED = re.compile(r"(\$\$)|\$\r?\n *")
-_STATEMENT = re.compile(r"^([\w.-]+) *(.*?)\r?$((?:\n +\S.*)*)", re.MULTILINE)
-_BINDING = re.compile(r"^ +([\w.-]+) *= *(.*?)\r?$", re.MULTILINE)
+_CONTINUED = re.compile(r"\$(?:(\$)|\n *)")
+_STATEMENT = re.compile(r"^([\w.-]+) *(.*)((?:\n +\S.*)*)", re.MULTILINE)
+_BINDING = re.compile(r"^ +([\w.-]+) *= *(.*)", re.MULTILINE)
 _TOKEN = re.compile(r"(?:[^\s$:|]+|\$.)+|\|[|@]?|:")
 _REFERENCE = re.compile(r"\$(?:([$ :])|\{([\w.-]+)\}|([\w-]+))")
 _DEPS_HEADER = b"# ninjadeps\n\x04\0\0\0"
@@ -158,7 +158,7 @@ class Graph:
                 yield edge.output, paths
 
     def _read(self, name: str, scope: MutableMapping[str, str], rules: dict[str, dict[str, str]]) -> None:
-        for keyword, rest, block in _STATEMENT.findall(_CONTINUED.sub(r"\1", _text(self.folder / name))):
+        for keyword, rest, block in _STATEMENT.findall(_CONTINUED.sub(r"\1\1", _text(self.folder / name))):
             if rest.startswith("="):
                 scope[keyword] = _expand(rest[1:].lstrip(), scope)
             elif keyword == "rule":
@@ -209,7 +209,7 @@ def tidy(path: str) -> str:
 
 
 def _text(path: Path) -> str:
-    return path.read_bytes().decode(errors="replace")
+    return path.read_bytes().decode(errors="replace").replace("\r\n", "\n")
 
 
 def _expand(text: str, scope: Mapping[str, str]) -> str:

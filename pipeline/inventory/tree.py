@@ -50,7 +50,8 @@ class BuildTree(Files):
         text = " && ".join(part.command for part in self.compiles_of(edge))
         for seen, mark in self._spellings:
             text = text.replace(seen, mark)
-        return mask(without_credentials(self._without_passed_values(text)))
+        text = self._without_passed_values(text)
+        return mask(without_credentials(text) if "://" in text else text)
 
     def named_by(self, edge: Edge) -> list[str]:
         """Files that the command reads and no compiler lists: a wrapper script, a plug-in, a file of options."""

@@ -26,7 +26,7 @@ _VERSION_SCRIPT = re.compile(r"--(version-script|dynamic-list)[=, ]\S+")
 
 def _relocation(command: str) -> str:
     """The last option of its kind wins, as in `-Xcompiler=-fPIC` too. Empty for the compiler's default."""
-    return "".join(re.findall(r"(?<![\w-])-f((?:no-)?(?:pi[ce]|PI[CE]))\b", command)[-1:]).lower()
+    return "".join(re.findall(r"-f(?<![\w-]-f)((?:no-)?(?:pi[ce]|PI[CE]))\b", command)[-1:]).lower()
 
 
 def _may_not_relocate(compiling: str, linking: str) -> bool:

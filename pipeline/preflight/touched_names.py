@@ -38,13 +38,13 @@ def by_touched_names(
     weights = _touched(index, old_headers)
     holding = dict(index.holding({name.encode() for name in weights}))
     holders = Counter(word for words in holding.values() for word in words)
-    shares = {
-        file: [weights[word.decode()] / holders[word] for word in words] for file, words in sorted(holding.items())
-    }
+    # A word in more files than there are objects, such as `int`, tells none apart.
+    share = {word: weights[word.decode()] / count for word, count in holders.items() if count <= len(edges)}
+    shares = {file: found for file, words in holding.items() if (found := [share[w] for w in words & share.keys()])}
     best, total = ({file: combine(parts) for file, parts in shares.items()} for combine in (max, sum))
-    readers = Counter(file for _, files in index.read_by(edges, holding) for file in files)
+    readers = Counter(file for _, files in index.read_by(edges, shares) for file in files)
     rank = {}
-    for one, (edge, files) in zip(stale, index.read_by(edges, holding), strict=True):
+    for one, (edge, files) in zip(stale, index.read_by(edges, shares), strict=True):
         group = min([one.rarity, *(readers[file] / best[file] for file in files)])
         rank[edge] = group, -round(sum(total[file] / readers[file] for file in files), 9)
     return sorted(edges, key=rank.__getitem__)
