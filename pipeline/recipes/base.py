@@ -28,7 +28,7 @@ class Recipe:
     makes_device_code = True  # if not, the audit asks for no target, and cells with equal steps share one build
     source_is_artifact = False  # the source's own file is put in `out` before the steps
     needed_to_configure = True  # if not, `--until configure` configures its dependents without building it
-    translator: tuple[str, ...] = ()  # globs: all that the hipify of a component that needs this one sees of it
+    translator: tuple[str, ...] = ()  # globs on the files that a dependent component's hipify may read
     build_folder = ("build", "")  # the folder, and the path in it, of CMakeCache.txt and Ninja's files
 
     def hipify(self, job: Job) -> list[Step]:

@@ -9,7 +9,7 @@ from pipeline.recipes.job import Job
 
 class CMake(Recipe):
     def hipify(self, job: Job) -> list[Step]:
-        torch = job.need("torch-headers")
+        torch = job.dependency_with("torch-headers")
         if job.cell.backend != "rocm" or torch is None:
             return []
         python = job.cell.toolchain.python
@@ -47,6 +47,6 @@ def _architectures(job: Job) -> dict[str, str]:
 
 
 def _prefixes(job: Job) -> dict[str, str]:
-    """Lets `find_package` and `find_library` see the CMake projects that this one needs."""
+    """Lets `find_package` and `find_library` see the CMake projects that this one depends on."""
     needs = [name for name in job.component.needs if job.cell.components[name].recipe == "cmake"]
     return {"CMAKE_PREFIX_PATH": ";".join(f"${{needs.{name}}}" for name in needs)} if needs else {}

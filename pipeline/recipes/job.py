@@ -29,7 +29,7 @@ class Job:
     cell: Cell
     name: str
     root: Path  # the workspace
-    needs: Mapping[str, Path] = field(default_factory=dict)  # the product of each component that it needs
+    needs: Mapping[str, Path] = field(default_factory=dict)  # the product of each of its dependencies
     unbuilt: frozenset[str] = frozenset()  # dependencies that `--until configure` goes on without
     artifacts: Path | None = None  # its own, when it is under test
     writable_source: bool = False
@@ -60,8 +60,8 @@ class Job:
             self.folders[name].path.mkdir(parents=True, exist_ok=True)
         self.root.touch()  # `clean` drops the least recently used first
 
-    def need(self, recipe: str) -> str | None:
-        """The placeholder of the first needed component that has this recipe."""
+    def dependency_with(self, recipe: str) -> str | None:
+        """The placeholder of the first dependency that has this recipe."""
         names = (name for name in self.component.needs if self.cell.components[name].recipe == recipe)
         return next((f"${{needs.{name}}}" for name in names), None)
 

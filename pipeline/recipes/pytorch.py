@@ -82,7 +82,7 @@ def _install_requirements(job: Job) -> list[str]:
 
 
 def _has_triton(job: Job) -> bool:
-    return "triton" in job.component.needs or job.need("triton") is not None
+    return "triton" in job.component.needs or job.dependency_with("triton") is not None
 
 
 def _gpu_features(job: Job) -> dict[str, str]:

@@ -12,6 +12,6 @@ class Wheel(PythonProject):
     source_is_artifact = True
 
     def uses_torch(self, job: Job) -> bool:
-        """Whether the wheel is torch or needs it."""
+        """Whether the wheel is torch or depends on it."""
         needs = (job.cell.components[name] for name in needed_by(job.cell, [job.name]))
         return any(need.recipe == "pytorch" or wheel_project(need.source) == "torch" for need in needs)
