@@ -25,6 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_history(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (default: a new one in rocm-runs)")
     parser.add_argument("--baseline", metavar="RUN|unpatched|none", help="what to compare with")
+    parser.add_argument(
+        "--reuse",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="RUN",
+        help="take finished components from this run; may repeat",
+    )
     parser.add_argument("--no-test", action="store_true", help="leave the suites for `test`")
     parser.add_argument(
         "--until",
@@ -50,6 +58,7 @@ def run(args: argparse.Namespace) -> Exit:
         components=args.component,
         baseline=None if args.until else named_baseline(args.baseline, matrix),
         origin=origin,
+        reuse=args.reuse,
         history=args.history,
         out=args.out,
         test=not args.no_test,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pipeline.cli.output import print_json, say
 from pipeline.cli.selection import add_matrix, add_select, chosen_matrix
 from pipeline.errors import Exit
-from pipeline.plan.cells import Cell
+from pipeline.plan.cells import Cell, SharedBuild
 from pipeline.plan.expand import plan_cells, select
 
 
@@ -26,6 +26,8 @@ def run(args: argparse.Namespace) -> Exit:
     rows = [("CELL", "TARGETS", "TOOLCHAIN", "COMPONENTS", "")]
     rows += [(c.id, ",".join(c.targets) or "-", c.toolchain_name, ",".join(c.components), c.label or "") for c in cells]
     _say_table(rows)
+    for name, build in dict.fromkeys(item for cell in cells for item in _shared(cell).items()):
+        say(f"{name} is built once for {', '.join(build.cells)}")
     for name, torch in dict.fromkeys(pair for cell in cells for pair in _unresolved(cell).items()):
         say(f"{name} is pinned by {torch}: unresolved until {torch}'s source is fetched")
     return Exit.PASSED
@@ -55,6 +57,10 @@ def _unresolved(cell: Cell) -> dict[str, str]:
     return {name: part.source.pinned_by for name, part in cell.components.items() if part.source.pinned_by}
 
 
+def _shared(cell: Cell) -> dict[str, SharedBuild]:
+    return {name: build for name, build in cell.shared.items() if name in cell.components}
+
+
 def _described(cell: Cell) -> dict[str, object]:
     return {
         "id": cell.id,
@@ -67,5 +73,6 @@ def _described(cell: Cell) -> dict[str, object]:
         "release": cell.release,
         "components": list(cell.components),
         "unresolved": _unresolved(cell),
+        "shared_builds": _shared(cell),
         "suites": list(cell.suites),
     }

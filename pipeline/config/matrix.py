@@ -224,6 +224,7 @@ class Component(Model):
     only: Words = Field([], description="Globs: the part of the source to keep.")
     when: Selector = {}
     on_request: bool = Field(False, description="Built only if --component names it, or something that needs it.")
+    one_build: bool = Field(False, description="Cells that differ only in their GPU share one build for all.")
     needs: Annotated[list[Annotated[Name, names_one_of("components")]], BeforeValidator(one_or_many)] = []
     queue: LocalPath | None = Field(None, description="A file of patches, applied before those under 'patches'.")
     patches: list[Patch] = []

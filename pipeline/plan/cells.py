@@ -1,11 +1,17 @@
 """A cell: one point of the matrix, with every setting resolved for it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pipeline.config.matrix import Component, Toolchain
 from pipeline.config.suites import Suite
 from pipeline.config.values import matches_any
+
+
+@dataclass(frozen=True)
+class SharedBuild:
+    cells: tuple[str, ...]  # their ids; a selection of cells does not change the group
+    targets: tuple[str, ...]  # of them all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +31,12 @@ class Cell:
     components: Mapping[str, Component] = field(default_factory=dict)
     suites: Mapping[str, Suite] = field(default_factory=dict)
     without_kernels: frozenset[str] = frozenset()  # components that have GPU code in other cells, but not in this one
+    shared: Mapping[str, SharedBuild] = field(default_factory=dict)  # by `one_build` component
+
+    def building(self, name: str) -> "Cell":
+        """The cell as the build of this component sees it, which is the same for all cells that share that build."""
+        build = self.shared.get(name)
+        return replace(self, id=build.cells[0], targets=build.targets) if build else self
 
     @property
     def system(self) -> str:

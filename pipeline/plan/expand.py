@@ -18,6 +18,7 @@ from pipeline.config.values import matches_any
 from pipeline.errors import BadInput
 from pipeline.executors.base import expand
 from pipeline.plan.cells import Cell, selects
+from pipeline.plan.shared_builds import shared_builds
 from pipeline.text import suggestion
 
 MAX_CELLS = 4096
@@ -36,7 +37,16 @@ def plan_cells(matrix: Matrix) -> list[Cell]:
     for cell in cells:
         if (other := seen.setdefault(cell.id.lower(), cell)) is not cell:
             raise BadInput(f"{other.axes} and {cell.axes} would both be the cell '{cell.id}'")
-    return cells
+    if not any(component.one_build for component in matrix.components.values()):
+        return cells
+    shared = shared_builds(cells)
+    return [_with_built_targets(replace(cell, shared=shared[cell.id])) for cell in cells]
+
+
+def _with_built_targets(cell: Cell) -> Cell:
+    """In a `one_build` component, `${targets}` stands for those of its whole group."""
+    targets = {name: {"targets": ";".join(cell.building(name).targets)} for name in cell.components}
+    return replace(cell, components={name: _filled(part, targets[name]) for name, part in cell.components.items()})
 
 
 def select(cells: Sequence[Cell], globs: Sequence[str] = (), components: Sequence[str] = ()) -> list[Cell]:
@@ -172,9 +182,12 @@ def _cell(matrix: Matrix, point: dict[str, str], cell_id: str) -> Cell:
     suites = {
         name: _for_component(s, components[s.component], s.component in without_kernels) for name, s in suites.items()
     }
+    but_targets = {name: value for name, value in variables.items() if name != "targets"}
     return replace(
         cell,
-        components=_filled(components, variables),
+        components={
+            name: _filled(part, but_targets if part.one_build else variables) for name, part in components.items()
+        },
         suites=_filled(suites, variables),
         without_kernels=without_kernels,
     )

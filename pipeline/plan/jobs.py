@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from pipeline.errors import BadInput
 from pipeline.plan.cells import Cell
+from pipeline.plan.shared_builds import building_together
 
 MAX_JOBS = 256  # GitHub's limit for one matrix
 MAX_OUTPUT_BYTES = 10**6  # GitHub's limit for the outputs of one job, which it counts in UTF-16
@@ -35,26 +36,27 @@ class _Task:
 
 def plan_jobs(cells: Sequence[Cell], components: Sequence[str] = ()) -> dict[str, list[ActionsJob]]:
     """By stage: `build`, `test-1`, ... Every stage is there, and may be empty."""
-    groups = [group for _, group in _batches(((_runner(cell), _test_runner(cell)), cell) for cell in cells)]
+    units = [((_runner(unit[0]), *map(_test_runner, unit)), unit) for unit in building_together(cells)]
+    groups = [[cell for unit in batch for cell in unit] for _, batch in _batches(units)]
     stages = {"build": [_build_job(number, group, components) for number, group in enumerate(groups)]}
     tasks = [
-        (turn, number, task)
+        (turn, (number, _test_runner(cell)), task)
         for number, group in enumerate(groups)
         for cell in group
         if _test_runner(cell)
         for turn, task in _tasks(cell)
     ]
     for turn in range(1, ROUNDS + 1):
-        batches = _batches((number, task) for its_turn, number, task in tasks if its_turn == turn)
+        batches = _batches((place, task) for its_turn, place, task in tasks if its_turn == turn)
         stages[f"test-{turn}"] = [
             ActionsJob(
                 name=_title([task.name for task in batch]),
-                runner=_test_runner(groups[number][0]),
+                runner=runner,
                 commands=[task.arguments for task in batch],
                 gives=f"{number}.{turn}.{index}",
                 takes=f"{number}.[0-{turn - 1}].*",
             )
-            for index, (number, batch) in enumerate(batches)
+            for index, ((number, runner), batch) in enumerate(batches)
         ]
     return stages
 
@@ -72,14 +74,14 @@ def _runner(cell: Cell) -> tuple[str, ...]:
 
 def _test_runner(cell: Cell) -> tuple[str, ...]:
     """Empty where a job of their own would gain its tests nothing, and so they run with the build."""
-    apart = any(cell.test_runner or suite.shards > 1 for suite in cell.suites.values())
+    apart = any(cell.test_runner or cell.shared or suite.shards > 1 for suite in cell.suites.values())
     return (cell.test_runner or _runner(cell)) if apart else ()
 
 
 def _build_job(number: int, group: Sequence[Cell], components: Sequence[str]) -> ActionsJob:
     words = [f"--cell {cell.id}" for cell in group]
     words += [f"--component {name}" for name in components if any(name in cell.components for cell in group)]
-    words += ["--no-test"] if _test_runner(group[0]) else []
+    words += ["--no-test"] if any(map(_test_runner, group)) else []
     return ActionsJob(_title([cell.id for cell in group]), _runner(group[0]), [" ".join(words)], f"{number}.0.0")
 
 

@@ -36,6 +36,8 @@ def with_compiler_cache(step: Step, job: Job, cache: Path, toolchain: object) ->
             "CCACHE_MAXSIZE": "50G",
             "CCACHE_STATSLOG": f"${{build}}/{_STATS}",
             "CCACHE_NODIRECT": "1",
+            # On the host each cell has its own paths, which would keep cells from sharing an object.
+            "CCACHE_BASEDIR": str(job.root),
             **({"CCACHE_COMMENTS": "1"} if _comments_can_fail_it(job) else {}),
             "CCACHE_NAMESPACE": _namespace(step, job, toolchain),
         },

@@ -71,7 +71,7 @@ class PythonProject(Recipe):
         ]
 
     def check_in(self, job: Job, name: str, venv: str, *words: str) -> Step:
-        targets = job.cell.targets if job.component.expect.targets else ()
+        targets = job.cell.targets if job.component.expect.targets and job.name not in job.cell.shared else ()
         torch = [f"--torch={job.cell.backend}", *(["--targets", *targets] if targets else [])]
         argv = [venv_python(job, venv), "-I", "${scripts}/check_wheel.py", *(torch if self.uses_torch(job) else [])]
         return replace(job.step(name, *argv, *words, cwd="${build}", path=_installed_rocm(job)), network=False)

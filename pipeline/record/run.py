@@ -44,6 +44,7 @@ class ComponentRecord(Struct, kw_only=True):
     stages: list[StageRecord] = []
     artifacts: list[Artifact] = []  # the regular files
     manifest: dict[str, str] | None = None  # the whole artifact tree: files with their modes, links, empty folders
+    reused_from: str | None = None  # the run that `--reuse` took it from
     clean_tree: bool | None = None  # whether it was built in an empty build tree; None if it compiled nothing
     findings: list[Finding] = []  # as first read, with `input` relative to the cell's folder
     notes: list[str] = []

@@ -40,6 +40,7 @@ class BuildRequest:
     baseline: RunFolder | Literal["unpatched"] | None = None
     origin: RunFolder | None = None  # the run whose inputs these are
     history: Path | None = None
+    reuse: Sequence[Path] = ()  # earlier runs to take finished components from
     out: Path | None = None
     test: bool = True
     until: Literal["configure"] | None = None
@@ -77,6 +78,7 @@ def _accept(request: BuildRequest) -> list[Cell]:
     verify_checksums([patch for component in request.matrix.components.values() for patch in component.patches])
     if request.out:
         reading = [run for run in (request.baseline, request.origin) if isinstance(run, RunFolder)]
+        reading += [RunFolder(path.resolve()) for path in request.reuse]
         supersede(request.out, reading, _local_inputs(request.matrix))
     return cells
 
@@ -97,6 +99,8 @@ def _build(context: Context, request: BuildRequest, progress: Progress) -> Finis
     run = _start_record(context, request, matrix, folder, works)
     before = _baseline_works(context, request, folder, progress)
     baseline_run = _start_record(context, request, before[0].matrix, folder.baseline, before) if before else None
+    for work in works + before:
+        work.reuse = request.reuse
     if earlier:
         copy_baseline(earlier, folder, cells)
     if request.history:
@@ -118,6 +122,7 @@ def _build(context: Context, request: BuildRequest, progress: Progress) -> Finis
     if baseline_run:
         folder.baseline.write(compute_verdict(baseline_run))
     run.notes += dict.fromkeys(note for cell in run.cells for part in cell.components for note in part.notes)
+    run.notes += dict.fromkeys(note for work in works for note in work.notes)
     run.notes += _toolchain_drift(request.origin, run)
     # A baseline that runs out of memory is no error: the patch may fix that.
     exhausted = {work.cell.id: work.fault.reason for work in before if isinstance(work.fault, ResourceExhausted)}
@@ -201,7 +206,7 @@ def _build_and_test(
     baselines = {work.cell.id: work for work in before}
 
     def do_cell(work: CellWork) -> None:
-        # The two share a workspace, so the second is incremental. It is left as the patched build had it.
+        # The two share a workspace, which is left as the patched build had it.
         pair = [each for each in (baselines.get(work.cell.id), work) if each]
         for each in pair:
             if each.stopped or work.stopped:
@@ -217,7 +222,7 @@ def _build_and_test(
             each.finished = True
         progress.finish(work.cell.id, compute_cell_verdict(work.record).verdict)
 
-    context.each(do_cell, works, works[0].side_by_side)
+    context.each(do_cell, works, max(work.side_by_side for work in works))
 
 
 def _toolchain_drift(origin: RunFolder | None, run: Run) -> list[str]:

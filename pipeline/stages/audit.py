@@ -21,7 +21,8 @@ class Audit(Stage):
     name, phase = "audit", "build"
 
     def inputs(self, task: Task) -> object:
-        return task.recipe.audited_targets(task.bare_job), task.component.expect.model_dump()
+        expect = task.component.expect.model_dump(exclude={"kernels"} if task.name in task.work.cell.shared else None)
+        return task.recipe.audited_targets(task.bare_job), expect
 
     def run(self, task: Task) -> StageResult:
         task.work.announce(f"audit {task.name}")
@@ -43,11 +44,17 @@ class Audit(Stage):
 
 def _audit(task: Task, artifacts: Path) -> list[Finding]:
     try:
-        audits, findings = audit_folder(task.context.store, task.executor, task.job, artifacts)
+        audits, findings = audit_folder(
+            task.context.store, task.executor, task.job, artifacts, device_code=task.name not in task.work.cell.shared
+        )
     except BadInput as error:
         message = f"an artifact could not be audited: {error}"
         return [Finding(id=finding_id("audit", "unreadable", task.name), kind="audit", message=message)]
     write_json(artifacts.parent / AUDIT, audits)
+    return in_artifacts(task, findings)
+
+
+def in_artifacts(task: Task, findings: list[Finding]) -> list[Finding]:
     for finding in findings:
         finding.input = finding.input and f"{task.name}/{ARTIFACTS}/{finding.input}"
     return findings
@@ -59,6 +66,7 @@ def audit_folder(
     job: Job,
     folder: Path,
     *,
+    device_code: bool = True,
     stubs: Sequence[FileAudit] = (),
     last_wheel: Sequence[FileAudit] | None = None,
 ) -> tuple[list[FileAudit], list[Finding]]:
@@ -84,6 +92,8 @@ def audit_folder(
         "run-paths": expect.run_paths and last_wheel is None,
         "platform-tag": expect.platform_tag,
     }
-    targets = recipe_of(job.component).audited_targets(job) if expect.targets else ()
+    targets = recipe_of(job.component).audited_targets(job) if expect.targets and device_code else ()
     wanted = [name for name, is_wanted in checks.items() if is_wanted]
-    return audits, findings([*audits, *stubs], targets=targets, kernels=expect.kernels, expect=wanted)
+    return audits, findings(
+        [*audits, *stubs], targets=targets, kernels=expect.kernels if device_code else (), expect=wanted
+    )

@@ -24,7 +24,8 @@ from pipeline.runtime.steps import StepResults, run_steps
 from pipeline.stages.cell_work import CellWork
 
 # Every cell is prepared before any is built. The stages of `build` share a workspace, and so one cache entry.
-Phase = Literal["prepare", "build", "test"]
+# Cells can share that entry; a `per-cell` stage then judges it for each.
+Phase = Literal["prepare", "build", "per-cell", "test"]
 _DECIDED_BY_INPUTS = {"link", "compile", "audit"}  # kinds of failure that the same inputs would bring again
 
 
@@ -43,6 +44,7 @@ class StageResult(StepResults):
     diffs: list[tuple[str, str]] = field(default_factory=list)  # of each applied patch, by name
     suite: SuiteRecord | None = None
     manifest: dict[str, str] | None = None
+    reused_from: str | None = None
     clean_tree: bool | None = None
     host_files: dict[str, str] = field(default_factory=dict)  # signatures; the result holds only while they do
 
@@ -115,15 +117,15 @@ class Task:
     @cached_property
     def bare_job(self) -> Job:
         """Enough to write the steps. Unlike `job`, it checks out no dependency."""
-        work = self.work
+        work, cell = self.work, self.work.cell.building(self.name)
         return Job(
-            cell=work.cell,
+            cell=cell,
             name=self.name,
-            root=workspace(self.context.store.root, *work.purpose, work.matrix.name, work.cell.id, self.name),
+            root=workspace(self.context.store.root, *work.purpose, work.matrix.name, cell.id, self.name),
             unbuilt=frozenset(work.unbuilt),
             writable_source=self.recipe.builds_in_source,
             commit=(self.record.source or self.component.source).commit,
-            jobs=self.context.resources.jobs(self.component, work.side_by_side),
+            jobs=work.jobs(self.name, for_peers=self.name in cell.shared),
         )
 
     @cached_property

@@ -10,6 +10,7 @@ from msgspec import structs
 from pipeline.record.folder import read_json, write_json
 from pipeline.stages.base import Stage, StageResult, Task, as_reused
 from pipeline.stages.host_files import host_files_changed
+from pipeline.stages.reuse import from_earlier_run, write_receipt
 from pipeline.store.digests import code_digest, digest, file_digest
 from pipeline.store.entries import Slot
 
@@ -36,16 +37,22 @@ def cached(task: Task, stages: Sequence[Stage], run: Callable[[], StageResult]) 
     if not (key := cache_key(task, stages)):
         return run(), None
     task.key = key
-    if stages[0].phase != "prepare":
+    if stages[0].phase != "prepare" and (task.shard or task.name not in task.work.cell.shared):
         return _through_store(task, stages, key, run)
     # A failure is not stored, so the cells of this command share it here.
-    (result, entry), folder = task.context.once(key, lambda: (_through_store(task, stages, key, run), task.folder))
+    failures_kept = stages[0].phase == "build" and task.work.for_baseline
+    (result, entry), folder = task.context.once(
+        (key, failures_kept), lambda: (_through_store(task, stages, key, run), task.folder)
+    )
     return (result, entry) if folder == task.folder else (_copied(task, result, entry or folder), entry)
 
 
 def _through_store(task: Task, stages: Sequence[Stage], key: str, run: Callable[[], StageResult]) -> Outcome:
     def make(slot: Slot, failure_slot: Slot | None) -> Outcome:
-        result = run()
+        earlier = from_earlier_run(task) if stages[0].phase == "build" else None
+        result = replace(earlier, stages=as_reused(earlier.stages), compiler_cache={}) if earlier else run()
+        if stages[0].phase == "build" and result.ok:
+            write_receipt(task, result)
         place = slot if result.ok else failure_slot
         return result, _store(task, place, result) if place and all(s.is_repeatable(result) for s in stages) else None
 

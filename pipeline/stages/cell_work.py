@@ -1,7 +1,8 @@
 """The state of one cell on its way through the stages."""
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -67,6 +68,10 @@ class CellWork:
     purpose: tuple[str, ...] = ()  # a command that names one gets workspaces of its own
     until: str | None = None  # `--until`
     side_by_side: int = 1  # how many cells share the machine
+    cells_in_all: int = 1  # how many the command builds
+    peers: dict[str, int] = field(default_factory=dict)  # by component: how many of them have the same `equal_work`
+    reuse: Sequence[Path] = ()  # `--reuse`
+    notes: list[str] = field(default_factory=list)  # for the run
     fault: MachineError | None = None
     stopped: bool = False
     finished: bool = False
@@ -79,6 +84,19 @@ class CellWork:
         self.record = self.built or planned_cell(self.matrix, self.cell, *INTERRUPTED)
         self.components = {component.name: component for component in self.record.components}
         self.output = CellOutput(self.folder.cell(self.cell.id), self.announce, self.matrix.rules)
+
+    def equal_work(self, name: str) -> Hashable:
+        """The same for cells that share a component's build, or else its host objects, through the compiler cache."""
+        toolchain = self.record.toolchain
+        if name in self.cell.shared or not toolchain or self.cell.toolchain.compiler_cache.tool == "none":
+            return self.for_baseline, name, self.cell.building(name).id
+        machine = toolchain.image_id or toolchain.fingerprint
+        return self.for_baseline, name, self.components[name].tree, machine, self.cell.system, self.cell.backend
+
+    def jobs(self, name: str, *, for_peers: bool = False) -> int:
+        """While its peers wait for it, a cell may use their share of the machine."""
+        busy = math.ceil(self.cells_in_all / self.peers.get(name, 1)) if for_peers else self.side_by_side
+        return self.context.resources.jobs(self.cell.components[name], min(self.side_by_side, busy))
 
     def stop(self, reason: Reason) -> None:
         """Nothing more of this cell runs. All that was still waiting gets this reason."""

@@ -78,12 +78,15 @@ def lost_targets(task: Task, built: Sequence[str]) -> list[Finding]:
     from pipeline.binaries import gfx
 
     have = list(dict.fromkeys(map(gfx.plain, built)))
+    wanted = task.job.cell.targets
+    lost = [target for target in wanted if not any(gfx.serves(each, target) for each in have)]
+    if task.name in task.work.cell.shared and len(lost) < len(wanted):
+        return []  # the other cells need this build, and `AuditTargets` will fail those that it lacks
     return [
         _finding(
             task, "target-lost", target, f"as configured, {task.name} lacks the target {target}; it has {listed(have)}"
         )
-        for target in task.work.cell.targets
-        if not any(gfx.serves(each, target) for each in have)
+        for target in lost
     ]
 
 

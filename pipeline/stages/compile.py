@@ -1,9 +1,12 @@
 """Compiles, links and packages a configured project, and writes the inventory that preflight reads."""
 
+from functools import partial
+
 from pipeline.executors.base import Step
 from pipeline.recipes.compiler_cache import take_statistics
 from pipeline.record.folder import INVENTORY
 from pipeline.stages.base import Stage, StageResult, Task
+from pipeline.stages.host_objects import after_host_objects
 from pipeline.stages.workspace import run_in_workspace
 
 
@@ -22,7 +25,7 @@ class Compile(Stage):
 
         earlier = task.work.earlier and task.work.earlier.component(task.work.cell.id, task.name) / INVENTORY
         first = edited_first(task.executor, task.job, earlier) if earlier else []
-        result = run_in_workspace(task, first + self.plan(task))
+        result = after_host_objects(task, partial(run_in_workspace, task, first + self.plan(task)))
         result.compiler_cache = take_statistics(task.job)
         if result.ok or any(stage.name == "build" and stage.status == "passed" for stage in result.stages):
             keep_inventory(task.executor, task.job, task.key, task.folder / INVENTORY)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -43,9 +44,16 @@ def prepare_cells(context: Context, works: Sequence[CellWork], stages: Sequence[
             run_task(task, [stage])
             if task.record.status == "failed" and not task.work.stopped:
                 task.work.stop(Reason(f"{task.name} failed at its stage '{stage.name}'", "earlier-failure"))
-    side_by_side = context.resources.side_by_side([w.cell for w in works if not w.stopped and not w.for_baseline])
+    _share_machine(context, [work for work in works if not work.stopped])
+
+
+def _share_machine(context: Context, works: Sequence[CellWork]) -> None:
+    cells = [work.cell for work in works if not work.for_baseline]
+    side_by_side = context.resources.side_by_side(cells)
+    equal = Counter(work.equal_work(name) for work in works for name in work.components)
     for work in works:
-        work.side_by_side = side_by_side
+        work.side_by_side, work.cells_in_all = side_by_side, len(cells)
+        work.peers = {name: equal[work.equal_work(name)] for name in work.components}
 
 
 def _prefetch(stage: Stage, task: Task) -> None:
@@ -83,6 +91,7 @@ def build_cell(work: CellWork) -> None:
             _configure_only(task)
             continue
         entry = run_task(task, stages_of("build"))
+        run_task(Task(work, name), stages_of("per-cell"))
         if not work.stopped:
             record.reason, record.reason_code = NONE
             if record.status != "failed":

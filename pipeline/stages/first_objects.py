@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from pipeline.errors import BadInput
 from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.stages.check_configuration import configured_tree, lost_targets, needs_device_code
 from pipeline.stages.workspace import run_in_workspace
+from pipeline.store.digests import digest
 
 
 class FirstObjects(Stage):
@@ -38,7 +39,10 @@ class FirstObjects(Stage):
         device, host = first_objects(tree, with_device=needs_device_code(task))
         runs = ninja_arguments(graph, [edge for edge in (device, host) if edge])
         steps = [task.recipe.command(task.job, self.name, "ninja", "-j", "${jobs}", *words) for words in runs]
-        with _without_reconfiguring(task, graph.folder / f"{device.output}.depend") if device else nullcontext():
+        turn: AbstractContextManager[None] = nullcontext()
+        if task.work.peers.get(task.name, 1) > 1:  # they take turns, so that only the first compiles the host object
+            turn = task.context.store.lock(digest("first objects", task.work.equal_work(task.name))[:24])
+        with turn, _without_reconfiguring(task, graph.folder / f"{device.output}.depend") if device else nullcontext():
             result = run_in_workspace(task, steps)
         if result.ok and device and task.work.cell.backend == "rocm" and not named_targets(device):
             built = _targets_in(graph.folder / device.output)

@@ -1,6 +1,7 @@
 """The stages, in the order in which a component passes them."""
 
 from pipeline.stages.audit import Audit
+from pipeline.stages.audit_targets import AuditTargets
 from pipeline.stages.base import Phase, Stage
 from pipeline.stages.check import Check
 from pipeline.stages.check_configuration import CheckConfiguration
@@ -31,6 +32,7 @@ STAGES: tuple[Stage, ...] = (
     KeepRejectedWheel(),
     GatherEvidence(),
     ListHostFiles(),
+    AuditTargets(),
     Test(),
 )
 

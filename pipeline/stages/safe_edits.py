@@ -1,5 +1,6 @@
 """Decides whether Ninja alone can bring a build tree up to date after some files got new contents."""
 
+import posixpath
 from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
@@ -18,7 +19,9 @@ def only_compilers_read(graph: Graph, source: Path, seen_source: str, files: Col
     if any(edge.runs_more or not (edge.is_link or "_COMPILER" in edge.rule) for edge in graph.edges):
         return False  # a custom command may read and write any file, whatever it declares
     prefix, headers = graph.path(seen_source) + "/", graph.headers()
-    reads = {edge: {*edge.inputs, *headers.get(edge.output, ())} for edge in graph.edges if not edge.is_link}
+    absolute = cache(lambda path: posixpath.normpath(f"{graph.seen}/{path}") if path.startswith("../") else path)
+    compiles = (edge for edge in graph.edges if not edge.is_link)
+    reads = {edge: set(map(absolute, (*edge.inputs, *headers.get(edge.output, ())))) for edge in compiles}
     listed = {path for paths in reads.values() for path in paths}
     regenerate = graph.producer("build.ninja")
 

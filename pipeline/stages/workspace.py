@@ -24,6 +24,9 @@ def place_in_tree(task: Task, findings: Iterable[Finding]) -> None:
     source = task.job.folders["src"]
     seen = task.executor.locate("src", source).replace("\\", "/")
 
+    name, inside = task.recipe.build_folder  # compilers run there, and ccache makes their paths relative
+    build = posixpath.join(task.executor.locate(name, task.job.folders[name]).replace("\\", "/"), inside)
+
     def read(path: str) -> str | None:
         return (source.path / path).read_text("utf-8", "replace") if path in task.source_files else None
 
@@ -32,5 +35,6 @@ def place_in_tree(task: Task, findings: Iterable[Finding]) -> None:
             from pipeline.diagnose.hipify import origin
 
             path = posixpath.normpath(finding.location.file.replace("\\", "/"))
+            path = posixpath.normpath(posixpath.join(build, path)) if path.startswith("../") else path
             finding.location = Location(path.removeprefix(seen + "/"), finding.location.line)
             finding.origin = origin(finding.location, read, task.source_files)

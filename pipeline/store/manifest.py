@@ -10,10 +10,11 @@ from pipeline.store.digests import file_digest
 Manifest = dict[str, str]  # by relative path: "file 755 SHA256", "link TARGET", "folder" or "special"
 
 
-def manifest_of(root: Path) -> Manifest:
-    """No link is followed."""
+def manifest_of(root: Path, without: str | None = None) -> Manifest:
+    """No link is followed. `without` names a folder of the root to leave out."""
     found = {}
     for folder, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if name != without or Path(folder) != root]
         paths = [Path(folder, name) for name in folders + files]
         for path in paths or ([] if Path(folder) == root else [Path(folder)]):
             if (entry := _entry(path)) != "folder" or not paths:
@@ -39,12 +40,14 @@ def links_of(manifest: Mapping[str, str]) -> dict[str, str]:
     return {path: entry.removeprefix("link ") for path, entry in manifest.items() if entry.startswith("link ")}
 
 
-def differences(manifest: Mapping[str, str], root: Path, *, additions: bool = False) -> Iterator[tuple[Path, str]]:
+def differences(
+    manifest: Mapping[str, str], root: Path, *, additions: bool = False, without: str | None = None
+) -> Iterator[tuple[Path, str]]:
     """What a copy has lost or changed. Of a mode, only the executable bit counts, since copying changes the others."""
-    found = manifest_of(root)
+    found = manifest_of(root, without)
     for path, entry in manifest.items():
         was, now = entry.split(" "), found.get(path, "").split(" ")
-        if entry == "folder" and (root / path).is_dir():
+        if entry == "folder" and any(other.startswith(f"{path}/") for other in found):
             continue
         if path not in found:
             yield root / path, "is missing"
