@@ -69,6 +69,7 @@ components:
       branch: release/2.11
       commit: 98563b80a0e35c3a50c789330d894198650d641b
     needs: [triton]
+    one_build: &one_build false  # true builds each wheel once for all of a system's GPUs, as AMD does
     queue: ../patches/torch/queue.yaml
     network: true  # CMake fetches AOTriton, for flash attention, at the checksum or commit that the source names
     pass_env: [libuv_ROOT]  # on Windows, for torch.distributed
@@ -82,6 +83,7 @@ components:
       branch: main
       commit: 80d6ed4adb85a352811a3258b28087304c8112b6
     needs: [torch]
+    one_build: *one_build
     queue: ../patches/audio/queue.yaml
     timeout: 1h
     expect:
@@ -102,6 +104,7 @@ components:
     on_request: true
     source: {pinned_by: torch}
     needs: [torch]
+    one_build: *one_build
     options: {TORCHVISION_USE_NVJPEG: 0, TORCHVISION_USE_VIDEO_CODEC: 0}
     timeout: 1h
     expect:
@@ -115,6 +118,7 @@ components:
     when: {system: linux, backend: rocm}
     source: {pinned_by: torch}
     needs: [torch]
+    one_build: *one_build
     # Older branches read the arguments, and newer ones the variables. With neither, the wheel has no kernels.
     setup_args: [--cpp_ext, --cuda_ext]
     env: {APEX_BUILD_CPP_OPS: 1, APEX_BUILD_CUDA_OPS: 1}

@@ -24,6 +24,10 @@ on:
         description: By default, a pull request's target, a tag's default branch, or else the workflow's own branch.
         type: string
         default: ""
+      reuse:
+        description: Take the components whose inputs are the same from the branch's last good run.
+        type: boolean
+        default: true
       history:
         description: Keep the branch's history, and mark each failure as new, already failing or flaky.
         type: boolean
@@ -80,6 +84,7 @@ jobs:
       test-1: ${{ steps.plan.outputs.test-1 }}
       test-2: ${{ steps.plan.outputs.test-2 }}
       test-3: ${{ steps.plan.outputs.test-3 }}
+      reusable: ${{ steps.reusable.outputs.name }}
       last-good: ${{ steps.last-good.outputs.name }}
       history: ${{ steps.history.outputs.name }}
     steps:
@@ -125,6 +130,22 @@ jobs:
           path: ${{ runner.temp }}/last-good
           overwrite: true
           retention-days: 7
+      - id: reusable
+        name: Fetch the last good run's artifacts
+        if: inputs.reuse
+        continue-on-error: true # without them, the build only takes longer
+        env: *branch
+        run: |
+          rocm-pipeline transfer last-good "$NAME.run" --workflow="$WORKFLOW" --branch="$BRANCH" \
+            --out "$RUNNER_TEMP/reusable" || [ $? = 4 ]
+      - if: steps.reusable.outputs.name != ''
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: ${{ inputs.name }}.reusable
+          path: ${{ runner.temp }}/reusable
+          compression-level: 1
+          overwrite: true
+          retention-days: 7
       - &history
         id: history
         name: Fetch the history
@@ -161,6 +182,12 @@ jobs:
         with:
           name: ${{ inputs.name }}.baseline
           path: ${{ runner.temp }}/received
+      - if: needs.plan.outputs.reusable != ''
+        continue-on-error: true
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ inputs.name }}.reusable
+          path: ${{ runner.temp }}/reusable
       - if: needs.plan.outputs.history != ''
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
@@ -189,6 +216,7 @@ jobs:
           ARGUMENTS: ${{ join(matrix.job.commands, ' ') }} ${{ inputs.arguments }}
           BASELINE: ${{ inputs.baseline }}
           LAST_GOOD: ${{ needs.plan.outputs.last-good }}
+          REUSABLE: ${{ needs.plan.outputs.reusable }}
           BUILD_ENV: ${{ secrets.build-env }}
         run: |
           read -r -d '' -a words <<< "$ARGUMENTS" || true
@@ -197,6 +225,10 @@ jobs:
             words+=(--baseline "$RUNNER_TEMP/baselines/$LAST_GOOD")
           elif [ "$BASELINE" != last-good ]; then
             words+=(--baseline "$BASELINE")
+          fi
+          if [ -n "$REUSABLE" ]; then # a run that cannot be unpacked becomes a note of the build
+            rocm-pipeline transfer unpack "$RUNNER_TEMP/reusable" --out "$RUNNER_TEMP/earlier" || true
+            words+=(--reuse "$RUNNER_TEMP/earlier/$REUSABLE")
           fi
           [ ! -e "$RUNNER_TEMP/history/history.db" ] || words+=(--history "$RUNNER_TEMP/history/history.db")
           while read -r line; do
@@ -368,7 +400,7 @@ jobs:
           name: ${{ inputs.name }}.record
           path: ${{ runner.temp }}/record.tar
           overwrite: true
-      - name: Keep the run with its artifacts, for a release
+      - name: Keep the run with its artifacts, for a release and for reuse
         if: ${{ !cancelled() && steps.pack.outcome == 'success' }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:

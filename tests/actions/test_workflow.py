@@ -79,6 +79,15 @@ def test_builds_and_shards_go_to_their_runners_and_one_job_gates(on_main):
     assert on_main.artifacts["rocm.report"].keys() == {"report.html", "report.md"}
 
 
+def test_a_fresh_runner_takes_its_components_from_the_last_good_run(on_main, github):
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
+        archive.writestr("run.tar", on_main.artifacts["rocm.run"]["run.tar"])
+    github.run("example/meter", 7, workflow="nightly.yml", artifacts={"rocm.run": zipped.getvalue()})
+    player = again(on_main).play("build.yml", MATRIX | {"baseline-workflow": "nightly.yml"}, only=["plan", "build"])
+    [meter] = player.record("rocm.job.0.0.0")["cells"][0]["components"]
+    assert meter["reused_from"].startswith("run-7, started ")
+
+
 def test_artifacts_travel_only_from_builds_and_to_the_release(on_main):
     packs = [name for name in on_main.artifacts if name != "rocm.report"]
     holding = {name for name in packs if any(path.endswith("libmeter.so") for path in on_main.members(name))}

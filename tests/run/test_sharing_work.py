@@ -17,7 +17,7 @@ DEVICE_CODE = """\
 list(REMOVE_ITEM GPU_TARGETS ${DROPPED})
 list(TRANSFORM GPU_TARGETS PREPEND --offload-arch=)
 add_custom_command(OUTPUT kernel.o DEPENDS kernel.hip COMMAND clang++ -x hip -nogpuinc -nogpulib --cuda-device-only
-  ${GPU_TARGETS} -c ${CMAKE_SOURCE_DIR}/kernel.hip -o kernel.o)
+  --no-gpu-bundle-output ${GPU_TARGETS} -c ${CMAKE_SOURCE_DIR}/kernel.hip -o kernel.o)
 add_custom_target(kernel ALL DEPENDS kernel.o)
 install(FILES ${CMAKE_BINARY_DIR}/kernel.o DESTINATION lib)
 install(TARGETS"""
