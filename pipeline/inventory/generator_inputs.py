@@ -108,9 +108,8 @@ class Fingerprints:
             parts += (self._in_file(name) for name in new if not (name.startswith("/usr/") or is_installed(name)))
             if total.anything:
                 return total
-        for (
-            suffix
-        ) in total.suffixes:  # a computed name of code is an output, unless the rest of it is written somewhere
+        # A computed name of a source or header is taken for an output, unless its stem is written somewhere.
+        for suffix in total.suffixes:
             names = ((name, name.rpartition("/")[2].removesuffix(suffix)) for name in self._ending(suffix))
             total.files.update(name for name, stem in names if stem in total.words or not name.endswith(_NOT_DATA))
         beside = {posixpath.dirname(name) for name in total.followed if name.startswith("${src}")}
@@ -182,7 +181,7 @@ class Fingerprints:
                 is_local = package.startswith(".") or not parts or parts[0] in sys.stdlib_module_names
                 folder = posixpath.normpath(script + "/.." * max(1, len(package) - len(package.lstrip("."))))
                 for path in ("/".join(parts[:end]) for end in range(1, len(parts) + 1)):
-                    for file in (f"/{path}.py", f"/{path}/__init__.py"):
+                    for file in (f"/{path}.py", f"/{path}/__init__.py", f"/{path}/__main__.py"):
                         found = self._by_word.get(_key(file), ())
                         yield from (one for one in found if (one == folder + file if is_local else one.endswith(file)))
 
@@ -192,5 +191,5 @@ class Fingerprints:
 
 def _key(name: str) -> str:
     """The last word of a file's name. Case counts only without a suffix, or `build` would name every BUILD file."""
-    word = name.rpartition("/")[2].rpartition(" ")[2]
+    word = "".join(_WORD.findall(name.rpartition("/")[2])[-1:])
     return word.lower() if "." in word else word
