@@ -11,8 +11,9 @@ from pipeline.cli.runs import add_machine_options, shard
 from pipeline.cli.selection import add_matrix, add_select, add_try, chosen_matrix, try_arguments, with_tries
 from pipeline.config.values import parse_seconds
 from pipeline.errors import BadInput, Exit
-from pipeline.preflight.command import DEFAULT_BUDGET, PreflightRequest, PreflightResult, preflight
-from pipeline.preflight.extension.command import ExtensionRequest, matrix_for, preflight_extensions
+from pipeline.preflight.command import PreflightRequest, PreflightResult, preflight
+from pipeline.preflight.examine import DEFAULT_BUDGET
+from pipeline.preflight.without_inventory import NoInventoryRequest, matrix_for, preflight_without_inventory
 from pipeline.record.folder import RunFolder
 from pipeline.record.preflight import find_preflights
 from pipeline.redaction import without_credentials
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--budget",
         type=_seconds,
         metavar="TIME",
-        help=f"for compiling each component of a cell, such as 10m (default with --inventory: {DEFAULT_BUDGET}s)",
+        help=f"for compiling each component of a cell, such as 10m (default: {DEFAULT_BUDGET}s; none for extensions)",
     )
     parser.add_argument("--shard", type=shard, metavar="N/M", help="compile this part of the stale objects")
     parser.add_argument(
@@ -60,7 +61,7 @@ def run(args: argparse.Namespace) -> Exit:
         raise BadInput("--shard and --from-shards go with --inventory, which says which objects are stale")
     if args.shard and args.from_shards:
         raise BadInput("--from-shards finishes what the shards began, so it takes no --shard")
-    return _check_matrix(args) if args.inventory else _check_extensions(args)
+    return _check_matrix(args) if args.inventory else _check_without_inventory(args)
 
 
 def _seconds(text: str) -> float:
@@ -76,11 +77,12 @@ def _arguments(args: argparse.Namespace) -> list[str]:
     return [without_credentials(word) for word in (*filter(None, [args.matrix]), *try_arguments(args), *words)]
 
 
-def _check_extensions(args: argparse.Namespace) -> Exit:
+def _check_without_inventory(args: argparse.Namespace) -> Exit:
     matrix = matrix_for(args.extension, args.target) if args.extension else chosen_matrix(args)
     context = Context(progress, args.executor, args.jobs)
-    request = ExtensionRequest(
+    request = NoInventoryRequest(
         matrix=with_tries(matrix, args, context.trees),
+        written=matrix,
         cells=args.cell,
         components=args.component,
         torch=args.torch,
@@ -90,7 +92,7 @@ def _check_extensions(args: argparse.Namespace) -> Exit:
         arguments=_arguments(args),
     )
     with watching(context, [cell.id for cell in request.selected()]) as shown:
-        result = preflight_extensions(context, request, shown)
+        result = preflight_without_inventory(context, request, shown)
     return show_preflight(result, args)
 
 

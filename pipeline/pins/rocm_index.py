@@ -1,4 +1,4 @@
-"""The newest ROCm in a package index (PEP 503 and 691)."""
+"""ROCm's versions in a package index (PEP 503 and 691)."""
 
 import json
 import posixpath
@@ -59,6 +59,18 @@ def newest_rocm(
     if not newer:
         return current, {}
     return str(max(newer)), {index: offered[max(newer)] for index, offered in offers}
+
+
+def versions_between(index: str, system: str, oldest: str, newest: str) -> dict[str, str]:
+    """Oldest first, with the ends, each with the index that has it. Only the streams of the two ends count."""
+    offered: dict[Version, str] = {}
+    for place in dict.fromkeys([index_for(index, newest), index_for(index, oldest)]):
+        offered |= dict.fromkeys(_versions(place, frozenset([system])) or (), place)
+    if not offered:
+        raise BadInput(f"{without_credentials(index)} has no package 'rocm' for {system}")
+    streams = {stream(oldest), stream(newest)}
+    inside = (one for one in sorted(offered) if Version(oldest) <= one <= Version(newest))
+    return {str(one): offered[one] for one in inside if stream(str(one)) in streams}
 
 
 def _offers(index: str, systems: frozenset[str], current: str, warn: Callable[[str], None]) -> dict[Version, str]:

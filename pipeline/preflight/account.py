@@ -22,11 +22,9 @@ def account(objects: PreflightObjects, links: str, jobs: int) -> str:
     groups = {cause: [one.edge for one in rest if one.cause == cause] for cause in named}
     groups["with other causes"] = [one.edge for one in rest if one.cause not in named]
     edited = objects.edited
-    parts = [_share(len(edited - unchecked), len(edited), "edited file")] if edited else []
+    parts = [share(len(edited - unchecked), len(edited), "edited file")] if edited else []
     parts.append(links)
-    parts += [
-        f"{_share(len(set(all_) - unchecked), len(all_), 'object')} {why}" for why, all_ in groups.items() if all_
-    ]
+    parts += [f"{share(len(set(all_) - unchecked), len(all_), 'object')} {why}" for why, all_ in groups.items() if all_]
     return f"checked {', '.join(parts)}{estimate(remaining(objects), jobs)}"
 
 
@@ -40,7 +38,7 @@ def estimate(left: Remaining, jobs: int) -> str:
     )
 
 
-def _share(done: int, total: int, noun: str) -> str:
+def share(done: int, total: int, noun: str) -> str:
     if done < total:
         return f"{done:,} of {counted(total, noun)}"
     return f"all {counted(total, noun)}" if total > 1 else f"the {noun}"

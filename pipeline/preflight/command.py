@@ -16,8 +16,9 @@ from pipeline.inventory.tree import toolchain_of
 from pipeline.patches.patching import verify_checksums
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import needed_by, plan_cells, select
+from pipeline.preflight.chain import check_through_chain, torch_of
 from pipeline.preflight.component import check_component
-from pipeline.preflight.examine import ComponentResult, Scope
+from pipeline.preflight.examine import DEFAULT_BUDGET, ComponentResult, Scope
 from pipeline.preflight.unchanged import is_unchanged
 from pipeline.record.folder import ARTIFACTS, EVIDENCE, INVENTORY, RunFolder, write_json
 from pipeline.record.inventory import read_inventory
@@ -37,8 +38,6 @@ from pipeline.stages.driver import prepare_cells
 from pipeline.stages.order import stages_of
 from pipeline.store.digests import digest
 from pipeline.store.entries import remove_folder
-
-DEFAULT_BUDGET = 90
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,6 +142,8 @@ class _CellCheck:
     def _component(self, name: str) -> ComponentResult:
         work, needs = self.work, needed_by(self.work.cell, self.work.cell.components[name].needs)
         if missing := [need for need in needs if need not in work.products]:
+            if (torch := torch_of(work.cell, name)) in missing and torch and self.results[torch].headers:
+                return self._through_chain(name, torch, missing)
             hint = f"to check just that, give --component {missing[0]}"
             return ComponentResult("incomplete", [f"it needs {missing[0]} to be built first; {hint}"])
         task = Task(work, name)
@@ -154,6 +155,15 @@ class _CellCheck:
             return ComponentResult(
                 "incomplete", [f"not certain until its dependencies are built: {result.findings[0].message}"]
             )
+        return result
+
+    def _through_chain(self, name: str, torch: str, missing: Sequence[str]) -> ComponentResult:
+        assert self.before, "only a component with an inventory has its headers installed"
+        files = {part: self.request.inventory.component(self.before.id, part) / INVENTORY for part in (name, torch)}
+        before = {part: read_inventory(file) for part, file in files.items() if file.is_file()}
+        result = check_through_chain(self.work, name, torch, self.results[torch], before, self.request.budget)
+        if result.verdict == "no-fault-found" and (others := [need for need in missing if need != torch]):
+            return replace(result, verdict="incomplete", reasons=[f"it needs {others[0]} to be built first"])
         return result
 
     def _against_inventory(self, task: Task) -> ComponentResult:

@@ -1,15 +1,17 @@
 """The preflight of one component of one cell."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.inventory.kept_files import KeptFiles
 from pipeline.inventory.ninja import Unlisted
 from pipeline.inventory.tree import BuildTree
+from pipeline.preflight.chain import torch_of
 from pipeline.preflight.examine import ComponentResult, Scope, examine, failure
 from pipeline.preflight.ninja_subset import Runner
 from pipeline.preflight.stubbed_dependencies import takes_code
+from pipeline.preflight.torch_headers import InstallHeaders
 from pipeline.record.audit import FileAudit
 from pipeline.record.folder import AUDIT, KEPT_FILES, read_json
 from pipeline.record.inventory import Inventory
@@ -26,8 +28,11 @@ def check_component(
 ) -> ComponentResult:
     """`earlier` is the component's folder in the inventory's run, and `stubbed` the products linked from stubs."""
     predict = _Predict(inventory, earlier, scope, stubbed)
-    done = run_stages(task, build_stages_with(predict))
-    return predict.result or failure(done)
+    is_needed = any(torch_of(task.work.cell, name) == task.name for name in task.work.components)
+    # Only a search that got past the generators counts objects.
+    installing = InstallHeaders(lambda: is_needed and bool(predict.result and predict.result.checked.objects))
+    done = run_stages(task, [*build_stages_with(predict), installing])
+    return replace(predict.result, headers=installing.tree) if predict.result else failure(done)
 
 
 @dataclass

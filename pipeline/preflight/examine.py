@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pipeline.inventory.generators import generators, with_prerequisites
 from pipeline.inventory.kept_files import KeptFiles
-from pipeline.inventory.ninja import Edge
+from pipeline.inventory.ninja import Edge, Graph
 from pipeline.inventory.stale import changed_files
 from pipeline.inventory.tree import SOURCES, BuildTree
 from pipeline.preflight import shards
@@ -23,11 +23,12 @@ from pipeline.preflight.touched_names import by_touched_names
 from pipeline.preflight.trial_link import Trial
 from pipeline.record.audit import FileAudit
 from pipeline.record.findings import Finding
-from pipeline.record.inventory import Inventory
+from pipeline.record.inventory import Inventory, ObjectSymbols
 from pipeline.record.preflight import Checked, ComponentPrediction, Prediction, Remaining, ShardPart
 from pipeline.runtime.steps import StepResults
 from pipeline.text import counted
 
+DEFAULT_BUDGET = 90
 LINK_SECONDS = 120  # links may go past the budget by this much: without them, all that was compiled is wasted
 _FEW = 16  # so few objects are compiled sooner than they are ordered
 
@@ -41,6 +42,8 @@ class ComponentResult:
     remaining: Remaining | None = None
     shard: ShardPart | None = None
     inputs: str = ""
+    symbols: list[ObjectSymbols[str] | None] = field(default_factory=list)  # of each object, as far as it is known
+    headers: str | None = None  # the tree of a torch's installed headers
 
     def prediction(self, name: str) -> ComponentPrediction:
         fields = ("verdict", "reasons", "checked", "remaining", "shard", "inputs")
@@ -76,11 +79,8 @@ def examine(
     early = generators(graph)
     restored = restore_unchanged(tree, inventory, kept, early)
     to_run = with_prerequisites(graph, [edge for edge in early if edge.generates], restored)
-    done = runner.edges("generate", graph, to_run, deadline - time.monotonic())
-    if not done.ok and not _ran_out(done):  # a command may need more than it names, so let the real build decide
-        outputs = [edge.output for edge in to_run if edge.generates]
-        done = runner.ninja("generate", graph, deadline - time.monotonic(), *outputs)
-    if _ran_out(done):
+    done = generate(runner, graph, to_run, deadline)
+    if ran_out(done):
         steps = f"{len(made(graph) & set(to_run)):,} of {counted(len(to_run), 'step')}"
         reason = f"the budget of {scope.budget:g} s ran out while sources were being generated"
         return ComponentResult("incomplete", [reason, f"checked the configuration, {steps} that generate sources"])
@@ -95,12 +95,20 @@ def examine(
         runner, objects, Trial(runner, objects, finished, last_audit), judge, index, kept, finished, scope, deadline
     )
     result = search.run()
-    result.checked = objects.checked
+    result.checked, result.symbols = objects.checked, list(objects.shapes.values())
     objects.remove(objects.unchecked)  # their stubs are no evidence
     return result
 
 
-def _ran_out(done: StepResults) -> bool:
+def generate(runner: Runner, graph: Graph, to_run: Sequence[Edge], deadline: float) -> StepResults:
+    done = runner.edges("generate", graph, to_run, deadline - time.monotonic())
+    if not done.ok and not ran_out(done):  # a command may need more than it names, so let the real build decide
+        outputs = [edge.output for edge in to_run if edge.generates]
+        done = runner.ninja("generate", graph, deadline - time.monotonic(), *outputs)
+    return done
+
+
+def ran_out(done: StepResults) -> bool:
     return any(finding.rule == "time-limit" for finding in done.findings)
 
 
@@ -149,7 +157,7 @@ class _Search:
             batch = self._batch(size, last.deciding if last else ()) if self._left > 0 else []
             lacked, compiled = bool(objects.lacking), self._compile(batch)
             differs = objects.take_compiled()
-            if not compiled.ok and not _ran_out(compiled):
+            if not compiled.ok and not ran_out(compiled):
                 return failure(compiled)
             if last is None or differs or lacked or last.doubtful or not objects.unchecked:
                 last = self._link()
@@ -157,7 +165,7 @@ class _Search:
                 return ComponentResult("will-fail", findings=last.certain)
             if not (objects.unchecked or objects.lacking or last.doubtful):
                 return ComponentResult("no-fault-found")
-            spent = _ran_out(compiled) or self._left <= 0
+            spent = ran_out(compiled) or self._left <= 0
             if objects.unchecked:
                 goes_on = bool(last.deciding or set(objects.unchecked) - self.elsewhere)
             else:  # where stubs leave a doubt, a small build can settle it by doing without them
@@ -191,7 +199,7 @@ class _Search:
         edges = with_prerequisites(graph, batch, (self.generated | made(graph)).difference(batch))
         self.objects.remove(edge for edge in edges if edge.is_object)
         done = self.runner.edges("compile", graph, edges, self._left)
-        if _ran_out(done):  # a compiler that was killed may have left half a file
+        if ran_out(done):  # a compiler that was killed may have left half a file
             self.objects.remove(set(batch) - made(graph))
         return done
 

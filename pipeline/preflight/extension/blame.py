@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from pipeline.inventory.files import CODE
 from pipeline.record.findings import Finding, Location
 
 _MISSING = re.compile(r"'(.+)' file not found|(\S+): No such file or directory")
@@ -20,11 +21,29 @@ _NVCC_FLAG = re.compile(
     r"threads|maxrregcount|ccbin|rdc|fmad|ftz)"
 )
 _HIP_NAME = re.compile(r"['\u2018](?:__)?(?:hip|HIP_|roc)\w+['\u2019]")
+# A project may have a folder of one of these names too, as hipify makes `hip` from `cuda`.
+_OUTSIDE_FOLDERS = re.compile(r"(?:hip\w*|roc\w*|cuda|cub|thrust|torch|ATen|c10|pybind11|sys|linux)/")
 _PLACE = re.compile(r"((?:/|\.\.?/)[^:]*):(\d+)[:,]")
 _INCLUDED = re.compile(r"(?:In file included| +) from ")
 _DIAGNOSTIC = re.compile(r": (?:fatal error|error|warning): ")
 _MARKER = re.compile(r'# \d+ "(.*)"')
 _INCLUDE = re.compile(r'#include [<"](.+?)[>"]')
+
+
+@dataclass(frozen=True)
+class TorchSource:
+    """What is known of a changed torch whose installed headers take a wheel's place."""
+
+    files: Collection[str]  # of its source
+    earlier: Collection[str] = ()  # files that it had before the change
+
+    def has_lost(self, header: str) -> bool:
+        return _holds(self.earlier, header) and not _holds(self.files, header)
+
+
+def _holds(files: Iterable[str], header: str) -> bool:
+    end = "/" + re.sub(r"^(?:\.\.?/)+", "", posixpath.normpath(header))
+    return any(f"/{file}".endswith(end) for file in files)
 
 
 @dataclass(frozen=True)
@@ -34,6 +53,8 @@ class Project:
     root: str
     directory: str  # of the run
     files: Collection[str]
+    include_folders: Sequence[str] = ()
+    torch: TorchSource | None = None
 
     def own(self, path: str) -> str | None:
         """The path within the project, if that is where it is."""
@@ -41,8 +62,19 @@ class Project:
         return whole.removeprefix(f"{self.root}/") if whole.startswith(f"{self.root}/") else None
 
     def has_header(self, name: str) -> bool:
-        end = "/" + re.sub(r"^(?:\.\.?/)+", "", posixpath.normpath(name))
-        return any(f"/{file}".endswith(end) for file in self.files)
+        return _holds(self.files, name)
+
+    def folder_for(self, header: str, includer: str) -> str | None:
+        """The project's own folder of headers that the include's path starts with."""
+        first, slash, _ = header.partition("/")
+        if not slash or _OUTSIDE_FOLDERS.match(header):
+            return None
+        beside = posixpath.join(self.root, posixpath.dirname(includer))
+        if first in (".", ".."):
+            return posixpath.dirname(self.own(f"{beside}/{header}") or "") or None
+        folders = filter(None, (self.own(f"{base}/{first}") for base in (*self.include_folders, beside)))
+        code = [file for file in self.files if file.endswith(CODE)]
+        return next((folder for folder in folders if any(file.startswith(f"{folder}/") for file in code)), None)
 
     def place(self, location: Location | None) -> Location | None:
         return Location(file, location.line) if location and (file := self.own(location.file)) else None
@@ -110,7 +142,11 @@ def _missing_header(name: str, at: Location | None, chain: list[Location], proje
             )
         if not entered and project.has_header(name):
             return Blamed(place, f"The project has {name}, but no include folder leads to it.")
-    return f"{name} is in neither the project, the toolchain nor this torch wheel"
+        if not entered and place and (folder := project.folder_for(name, place.file)):
+            return Blamed(place, f"{name} would be under {folder}, the project's own folder, and is not there.")
+        if project.torch and project.torch.has_lost(name):
+            return Blamed(place, f"torch had {name} before the change, and does not have it after.")
+    return f"{name} is in neither the project, the toolchain nor this torch{'' if project.torch else ' wheel'}"
 
 
 def _places(lines: Iterable[str]) -> list[Location]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from msgspec import structs
 
@@ -48,6 +49,10 @@ class Extension:
     def expect(self) -> Expect:
         return self.cell.components[self.name].expect
 
+    @property
+    def host_objects(self) -> list[Path]:
+        return [self.copy.object_of(keys[0][1]) for keys in self.objects]
+
 
 def check_extensions(
     context: Context, matrix: str, extensions: Sequence[Extension], budget: float | None
@@ -87,11 +92,12 @@ def _configure(context: Context, extension: Extension, job: Job) -> None:
     job.make_folders()
     context.trees.checkout(extension.tree, job.folders["src"].path)
     captured = extension.captured = capture(toolchain, job, extension.output, has_gpu=extension.has_gpu)
-    wanted = rocm.version if rocm else None
+    wanted = rocm.version if rocm and not toolchain.is_the_cells else None
     other_rocm = wanted if wanted and wanted.split(".")[:2] != captured.hip.split(".")[:2] else None
-    copy = extension.copy = Copy(context, toolchain.executor, job, extension.output, other_rocm)
+    copy = extension.copy = Copy(context, toolchain.executor, job, extension.output, other_rocm, toolchain.torch)
+    host_arch = next(iter(toolchain.cell.targets), "")
     extension.objects = [
-        [(copy.identity, run) for run in passes_of(command, job.cell.targets, toolchain.cell.targets[0])]
+        [(copy.identity, run) for run in passes_of(command, job.cell.targets, host_arch)]
         for command in captured.commands
     ]
 

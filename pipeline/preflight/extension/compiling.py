@@ -11,7 +11,7 @@ from pipeline.binaries.audit import audit
 from pipeline.diagnose.hipify import origin
 from pipeline.errors import BadInput
 from pipeline.executors.base import Executor, Step
-from pipeline.preflight.extension.blame import Blamed, Project, blame, outside_includes
+from pipeline.preflight.extension.blame import Blamed, Project, TorchSource, blame, outside_includes
 from pipeline.preflight.extension.passes import Pass
 from pipeline.recipes.compiler_cache import with_compiler_cache
 from pipeline.recipes.job import Job
@@ -39,6 +39,7 @@ class Copy:
     job: Job
     output: CellOutput
     other_rocm: str | None  # the version that the real build has, if not the toolchain's
+    torch: TorchSource | None
 
     @cached_property
     def files(self) -> list[str]:
@@ -49,7 +50,8 @@ class Copy:
         """Equal passes over copies of equal identity have the same outcome."""
         job = self.job
         tree = self.context.trees.ingest(job.folders["src"].path, self.files, job.root / "hipified.index")
-        return digest(tree, job.name, job.component.env, self.other_rocm, [str(path) for path in job.needs.values()])
+        tools = self.executor.identity, job.cell.toolchain.env, [str(path) for path in job.needs.values()]
+        return digest(tree, job.name, job.component.env, self.other_rocm, tools)
 
     def check(self, run: Pass, deadline: float) -> Finding | str | None:
         """The project's fault, or why there is no telling, or None if it compiles."""
@@ -63,17 +65,21 @@ class Copy:
             if time.monotonic() >= deadline:
                 return "the budget ran out"
             error, log = done.findings[0], self.output.folder / str(done.stages[0].log)
-            project = Project(self.executor.locate("src", self.job.folders["src"]), run.directory, self.files)
+            root = self.executor.locate("src", self.job.folders["src"])
+            project = Project(root, run.directory, self.files, run.include_folders, self.torch)
             lines = log.read_text("utf-8", "replace").split("\n")
             blamed = blame(error, lines, project, lambda: self._control(run, project, log, deadline), self.other_rocm)
         if isinstance(blamed, str):
             return f"{self._in_cuda(Location(project.own(run.source) or run.source))} is not judged: {blamed}"
         return self._finding(error, blamed, Location(project.own(run.source) or run.source))
 
+    def object_of(self, run: Pass) -> Path:
+        return self.job.folders["out"].path / f"{_label(run)}.o"
+
     def kernels(self, run: Pass) -> list[Kernel] | None:
         """Those in the object of a pass that compiled. None if it holds no machine code, as with -fgpu-rdc."""
         try:
-            (found,) = audit([self.job.folders["out"].path / f"{_label(run)}.o"])
+            (found,) = audit([self.object_of(run)])
         except (BadInput, ValueError):
             return None
         return found.kernels if found.targets and "-fgpu-rdc" not in run.flags else None
@@ -81,13 +87,11 @@ class Copy:
     def _step(self, run: Pass, name: str, deadline: float, *argv: str) -> Step:
         step = self.job.step(name, *argv, cwd=run.directory)
         step = replace(step, network=False, timeout=max(1, min(step.timeout, deadline - time.monotonic())))
-        return with_compiler_cache(step, self.job, self.context.store.root, self.files)
+        return with_compiler_cache(step, self.job, self.context.store.root, self.executor.identity)
 
     def _compile(self, run: Pass, name: str, source: str, deadline: float) -> Step:
         cached = ["ccache"] if self.job.cell.toolchain.compiler_cache.tool == "ccache" else []
-        step = self._step(run, name, deadline, *cached, *run.flags, "-c", source, "-o", f"${{out}}/{name}.o")
-        # ccache knows hipcc by its size and time, which say nothing of the clang behind it.
-        return replace(step, env={**step.env, "CCACHE_NAMESPACE": self.executor.identity})
+        return self._step(run, name, deadline, *cached, *run.flags, "-c", source, "-o", f"${{out}}/{name}.o")
 
     def _control(self, run: Pass, project: Project, log: Path, deadline: float) -> bool:
         """Whether a file compiles that includes what the source does from outside, and holds nothing else."""

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from pipeline.preflight.extension.capture import Command
 
 _ARCH = re.compile(r"--(?:offload-arch|amdgpu-target|cuda-gpu-arch)=(.*)")
+_INCLUDE = re.compile(r"-(?:I|iquote|isystem)(.*)")
 _OUTPUTS = ("-o", "-MF", "-MT", "-MQ")
 _LAUNCHERS = ("ccache", "sccache")
 # Debug information is much of a compile's cost and finds no fault. Colours would hide the lines that name one.
@@ -27,6 +28,11 @@ class Pass:
     @property
     def name(self) -> str:
         return f"{PurePosixPath(self.source).name} ({self.target or 'host'})"
+
+    @property
+    def include_folders(self) -> list[str]:
+        pairs = zip(self.flags, (*self.flags[1:], ""), strict=True)
+        return [found[1] or following for flag, following in pairs if (found := _INCLUDE.fullmatch(flag))]
 
 
 def passes_of(command: Command, targets: Sequence[str], host_arch: str) -> list[Pass]:

@@ -11,6 +11,9 @@ from pipeline.errors import BadInput, MachineError
 from pipeline.executors.base import Executor
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import plan_cells
+from pipeline.preflight.extension.blame import TorchSource
+from pipeline.recipes import sdk
+from pipeline.runtime.context import Context
 from pipeline.stages.cell_work import CellWork
 from pipeline.stages.driver import prepare_cells
 from pipeline.stages.fetch import fetched
@@ -25,6 +28,8 @@ class ExtensionToolchain:
     cell: Cell  # of the pins' own matrix
     executor: Executor
     folders: Mapping[str, Path]  # torch, hipified, and each Python module
+    torch: TorchSource | None = None  # if the headers are a changed torch's, not a wheel's
+    is_the_cells: bool = False  # if not, it is the pinned image
 
 
 def pins() -> Matrix:
@@ -38,9 +43,7 @@ def pins() -> Matrix:
 def open_toolchain(user: CellWork, torch: Source | None) -> ExtensionToolchain:
     """`torch` takes the pinned wheel's place. The logs go with those of `user`, the first cell that asks."""
     context, matrix = user.context, pins()
-    cell = plan_cells(matrix)[0]
-    if obstacle := context.toolchains.obstacle(cell):
-        raise MachineError(f"the check of an extension {obstacle}")
+    cell = _pinned_cell(context)
     headers = cell.components[TORCH]
     if torch:
         headers = headers.model_copy(update={"source": _above_package(torch)})
@@ -55,9 +58,33 @@ def open_toolchain(user: CellWork, torch: Source | None) -> ExtensionToolchain:
     record, executor = work.components[TORCH], context.toolchains.ready(cell).executor
     if record.status == "failed":
         raise MachineError(f"torch's own headers could not be hipified: {record.findings[0].message}")
-    modules = {name: part.model_copy(update={"only": []}) for name, part in cell.components.items() if name != TORCH}
-    trees = {TORCH: str(record.tree)} | {name: fetched(context, part).tree for name, part in modules.items()}
-    return ExtensionToolchain(cell, executor, {name: context.shared_checkout(tree) for name, tree in trees.items()})
+    return ExtensionToolchain(cell, executor, _folders(context, str(record.tree)))
+
+
+def toolchain_with_headers(work: CellWork, headers: str, source: TorchSource) -> ExtensionToolchain:
+    """The cell's own, unless its ROCm comes from pip: that exists only inside the environment of a build."""
+    context, own = work.context, work.cell.toolchain
+    if is_the_cells := not sdk.rocm_packages(work.cell):
+        env, path = sdk.sdk_environment(work.cell) | own.env, [*sdk.sdk_path(work.cell), *own.path]
+        cell = replace(work.cell, toolchain=own.model_copy(update={"env": env, "path": path}))
+    else:
+        cell = _pinned_cell(context)
+    executor = context.toolchains.ready(work.cell if is_the_cells else cell).executor
+    return ExtensionToolchain(cell, executor, _folders(context, headers), source, is_the_cells)
+
+
+def _pinned_cell(context: Context) -> Cell:
+    cell = plan_cells(pins())[0]
+    if obstacle := context.toolchains.obstacle(cell):
+        raise MachineError(f"the check of an extension {obstacle}")
+    return cell
+
+
+def _folders(context: Context, torch: str) -> dict[str, Path]:
+    parts = plan_cells(pins())[0].components
+    modules = {name: part.model_copy(update={"only": []}) for name, part in parts.items() if name != TORCH}
+    trees = {TORCH: torch} | {name: fetched(context, part).tree for name, part in modules.items()}
+    return {name: context.shared_checkout(tree) for name, tree in trees.items()}
 
 
 def _above_package(source: Source) -> Source:

@@ -1,4 +1,4 @@
-"""Runs a script with a `torch` that answers as a ROCm build does, and that has no native code.
+"""Runs a script with a `torch` that has no native code, and answers as a ROCm build does, or with no target a CPU one.
 
 The extension builder, hipify and the version are the real files of the wheel unpacked at ROOT. Only what they and
 a typical setup.py ask of the native part is stood in for. Whatever else is asked for is written to REPORT, since a
@@ -67,14 +67,15 @@ def find_hip() -> tuple[str, str]:
     return str(Path(hipcc).resolve().parents[1]), version[1]
 
 
-def add_torch(root: Path, hip: str) -> None:
+def add_torch(root: Path, hip: str | None) -> None:
     add_part("torch", root / "torch")
     add_part("torch.utils", root / "torch" / "utils")
     version = importlib.import_module("torch.version")
-    rocm = ".".join(hip.split(".")[:2])
-    release = f"{version.__version__.partition('+')[0]}+rocm{rocm}"
-    vars(version).update(__version__=release, hip=hip, rocm=f"{rocm}.0", cuda=None, xpu=None)
-    typed = importlib.import_module("torch.torch_version").__version__
+    rocm = hip and ".".join(hip.split(".")[:2])
+    release = version.__version__.partition("+")[0] + (f"+rocm{rocm}" if rocm else "+cpu")
+    vars(version).update(__version__=release, hip=hip, rocm=rocm and f"{rocm}.0", cuda=None, xpu=None)
+    has_type = (root / "torch" / "torch_version.py").is_file()
+    typed = importlib.import_module("torch.torch_version").__version__ if has_type else release
     vars(sys.modules["torch"]).update(__version__=typed, compiled_with_cxx11_abi=yes)
 
 
@@ -84,7 +85,7 @@ def add_native_parts(targets: list[str], has_gpu: bool) -> None:
     add_part("torch.__config__", parallel_info=lambda: "ATen parallel backend: OpenMP\n")
     add_part("torch.xpu", _is_compiled=no, is_available=no)
     add_part("torch.backends")
-    add_part("torch.backends.cuda", is_built=yes)
+    add_part("torch.backends.cuda", is_built=lambda: bool(targets))
     add_part("torch.backends.mps", is_built=no, is_available=no)
     add_part("torch.backends.openmp", is_available=yes)
     gpu = {
@@ -93,7 +94,7 @@ def add_native_parts(targets: list[str], has_gpu: bool) -> None:
     }
     add_part(
         "torch.cuda",
-        _is_compiled=yes,
+        _is_compiled=lambda: bool(targets),
         is_available=lambda: has_gpu,
         device_count=lambda: int(has_gpu),
         get_arch_list=lambda: targets if has_gpu else [],
@@ -128,16 +129,18 @@ def main() -> None:
     parser.add_argument("--argument", action="append", default=[], help="one for the script")
     args = parser.parse_args()
     sys.path[1:1] = [*args.modules, str(args.root)]
-    home, hip = find_hip()
-    os.environ.setdefault("ROCM_HOME", home)
+    targets, hip = list(filter(None, os.environ["PYTORCH_ROCM_ARCH"].split(";"))), None
+    if targets:
+        home, hip = find_hip()
+        os.environ.setdefault("ROCM_HOME", home)
     add_torch(args.root, hip)
-    add_native_parts(os.environ["PYTORCH_ROCM_ARCH"].split(";"), args.gpu)
+    add_native_parts(targets, args.gpu)
     prepare_setuptools()
     sys.meta_path.append(ImportWatcher)
     sys.argv = [args.script, *args.argument]
     runpy.run_path(args.script, run_name="__main__")
     release = sys.modules["torch"].__version__.partition("+")[0]
-    report = {"torch": release, "hip": hip, "lacked": sorted(asked - sys.modules.keys())}
+    report = {"torch": release, "hip": hip or "", "lacked": sorted(asked - sys.modules.keys())}
     args.report.write_text(json.dumps(report), "utf-8")
 
 

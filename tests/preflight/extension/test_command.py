@@ -185,11 +185,20 @@ def test_kernels_that_a_tried_source_leaves_out_are_not_a_pass(preflight, forks,
     other = Tones(tmp_path / "other")
     other.edit(LIBRARIES, '"USE_ROCM"', '"USE_CUDA"')
 
-    result = preflight(forks, "--cell", "linux-*", "--source", f"audio={other.folder}", "--without-patch", "macro")
+    result = preflight(
+        forks,
+        "--component",
+        "audio",
+        "--cell",
+        "linux-*",
+        "--source",
+        f"audio={other.folder}",
+        "--without-patch",
+        "macro",
+    )
 
     assert result.status == 4
     assert reasons(result).split("\n") == [
-        "torch: only a torch extension can be checked without --inventory",
         "audio: setup.py compiles no GPU source for gfx942; look at what it makes its kernels depend on",
     ]
 

@@ -22,7 +22,6 @@ from pipeline.record.findings import Location
         ("--extension tones --target gfx942 --torch absent.whl", "--torch: 'absent.whl'"),
         ("forks --extension tones --target gfx942", "takes the place of a matrix"),
         ("forks --target gfx942", "goes with --extension"),
-        ("forks --component torch", "needs --inventory"),
     ],
 )
 def test_bad_arguments_are_refused(preflight, tones, words, message):
@@ -67,7 +66,9 @@ def judge(tmp_path):
     for path, text in headers.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
-    project = Project(str(source), str(source), ["main.cpp", "elsewhere/own.h"])
+    project = Project(
+        str(source), str(source), ["main.cpp", "elsewhere/own.h", "src/tones/a.h", "src/hip/a.h"], ["src"]
+    )
 
     def run(text, *flags, control=True, other_rocm=None):
         (source / "main.cpp").write_text(text)
@@ -86,6 +87,12 @@ def test_a_header_that_torch_s_header_lacks_is_the_project_s_fault_only_if_hipif
 
 def test_a_header_of_the_project_s_that_no_include_folder_leads_to(judge):
     assert "no include folder leads to it" in judge('#include "own.h"\n').why
+
+
+def test_a_header_that_is_missing_under_the_project_s_own_include_folder(judge):
+    assert "would be under src/tones" in judge("#include <tones/absent.h>\n").why
+    assert "is in neither" in judge("#include <hip/absent.h>\n")
+    assert "is in neither" in judge("#include <codecs/absent.h>\n")
 
 
 def test_a_flag_is_the_project_s_fault_only_if_it_is_nvcc_s(judge):

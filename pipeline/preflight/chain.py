@@ -1,0 +1,102 @@
+"""Checks an extension against a torch that has changed, and so has no wheel."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from pipeline.binaries.names import demangle, qualified_name
+from pipeline.inventory.object_symbols import shape_of
+from pipeline.plan.cells import Cell
+from pipeline.plan.expand import needed_by
+from pipeline.preflight.examine import ComponentResult
+from pipeline.preflight.extension.blame import TorchSource
+from pipeline.preflight.extension.check import Extension, check_extensions
+from pipeline.preflight.extension.toolchain import toolchain_with_headers
+from pipeline.record.findings import Finding, missing_symbol_id
+from pipeline.record.inventory import Inventory, ObjectSymbols
+from pipeline.stages.base import Task
+from pipeline.stages.cell_work import CellWork
+from pipeline.text import listed
+
+_INSTALLED = "/site-packages/torch/include/"
+# These come from the C++ and HIP runtimes, and which of them an object needs depends on the compiler.
+_OF_RUNTIMES = re.compile(r"_Z(?:T[VIST])?N?K?(?:S[tabdios]|10__cxxabiv1)|_Z[nd]|__|_Unwind_|_GLOBAL_")
+
+
+@dataclass(frozen=True)
+class ChangedTorch:
+    headers: str  # a tree
+    source: TorchSource
+
+
+def torch_of(cell: Cell, name: str) -> str | None:
+    """The component that builds the torch of this extension, in a cell where its headers can take a wheel's place."""
+    if cell.components[name].recipe != "torch-extension" or cell.system != "linux" or cell.backend == "cuda":
+        return None
+    return next((need for need in needed_by(cell, [name]) if cell.components[need].recipe == "pytorch"), None)
+
+
+def extension_against(work: CellWork, name: str, torch: ChangedTorch) -> Extension:
+    toolchain = toolchain_with_headers(work, torch.headers, torch.source)
+    return Extension(work.cell, name, str(work.components[name].tree), work.output, toolchain, has_gpu=False)
+
+
+def check_through_chain(
+    work: CellWork, name: str, torch: str, of_torch: ComponentResult, before: dict[str, Inventory], budget: float
+) -> ComponentResult:
+    """`before` has the earlier build's inventories, by component."""
+    own, now = before.get(name, Inventory()), Task(work, torch)
+    used = {path.partition(_INSTALLED)[2] for path in own.names if _INSTALLED in path}
+    extension = extension_against(work, name, ChangedTorch(str(of_torch.headers), TorchSource(now.source_files, used)))
+    (result,) = check_extensions(work.context, work.matrix.name, [extension], budget)
+    for finding in result.findings:  # a cell's own record has paths within the cell
+        finding.input = finding.input and finding.input.removeprefix(f"cells/{work.cell.id}/")
+    if result.verdict != "no-fault-found":
+        return result
+    if of_torch.verdict != "no-fault-found":
+        reason = f"it compiles against the headers of the changed {torch}, whose symbols are not all known yet"
+        return replace(result, verdict="incomplete", reasons=[reason])
+    return _with_symbols_checked(result, extension, torch, of_torch, before[torch], own)
+
+
+def _with_symbols_checked(
+    result: ComponentResult, extension: Extension, torch: str, now: ComponentResult, then: Inventory, own: Inventory
+) -> ComponentResult:
+    """There is no wheel to link with, so each symbol must be torch's, or one that was found elsewhere before."""
+    shapes = [shape_of(file) for file in extension.host_objects]
+    if None in shapes or None in now.symbols:
+        return replace(
+            result, verdict="incomplete", reasons=[f"it compiles, but only a link with {torch} can tell more"]
+        )
+    missing = _needed(shapes) - _exported(now.symbols)
+    of_torch = [then.shape_of(output) for output in then.objects]
+    elsewhere = _needed([own.shape_of(output) for output in own.objects]) - _exported(of_torch)
+    missing = {symbol for symbol in missing - elsewhere if not _OF_RUNTIMES.match(symbol)}
+    if lost := sorted(missing & _exported(of_torch, "strong")):
+        return replace(result, verdict="will-fail", findings=[_lost(demangle(one), extension, torch) for one in lost])
+    if missing:
+        reason = f"it compiles, but needs {listed(sorted(map(demangle, missing)))}, which {torch} does not define"
+        return replace(result, verdict="incomplete", reasons=[reason])
+    return result
+
+
+def _needed(shapes: list[ObjectSymbols[str] | None]) -> set[str]:
+    """From outside these objects."""
+    groups = [group for shape in shapes if shape for group in shape.needed.items()]
+    needed = {name for traits, names in groups if not traits.startswith("weak") for name in names}
+    return needed.difference(*(names for shape in shapes if shape for names in shape.defined.values()))
+
+
+def _exported(shapes: Iterable[ObjectSymbols[str] | None], binding: str = "") -> set[str]:
+    groups = (group for shape in shapes if shape for group in shape.defined.items())
+    return {name for traits, names in groups if traits.startswith(binding) and "hidden" not in traits for name in names}
+
+
+def _lost(symbol: str, extension: Extension, torch: str) -> Finding:
+    return Finding(
+        id=missing_symbol_id(qualified_name(symbol)),
+        kind="link",
+        rule="lost-by-dependency",
+        message=f"{extension.name} needs {symbol}, which the changed {torch} does not define",
+        symbols=[symbol],
+    )
