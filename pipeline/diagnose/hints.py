@@ -9,7 +9,7 @@ from pipeline.diagnose.rule import Rule, search
 
 _COMPLAINT = (
     r"(?i)(?:^|[\s:\[(])(?:\w*(?:error|exception)(?: ?:|\]| [a-z]{2})|(?:fatal|fail(?:ed|ure)|cannot|can't|could not"
-    r"|couldn't|unable to|not found|denied|refused|timed out|segfault|abort(?:ed|ing)|invalid|mismatch(?:ed)?"
+    r"|couldn't|unable to|not found|denied|refused|timed out|segfault|abort(?:ed|ing)|hung|invalid|mismatch(?:ed)?"
     r"|unrecogni[sz]ed|unsupported|(?:does|did) not (?:exist|match)|is required)(?:[\s:.,!]|$))",
 )
 _HARMLESS = (
@@ -28,7 +28,7 @@ def hint_for(hit: Hit, rules: Sequence[Rule]) -> Hit | None:
     if not hit.annotated and search(_SENTENCE, said) is not None and search(_TOOL_SENTENCE, said) is None:
         return None
     if "step" in hit.captures:
-        said = ""
+        said = "linking" if "linking" in hit.captures else ""
     making = output or ("metadata" if hit.traceback and hit.traceback.kind == "configure" else None)
     subject = f"{said} (making {making})" if making else said
     rule = next((rule for rule in rules if rule.role == "hint" and rule.holds(subject)), None)

@@ -28,7 +28,7 @@
   match: ['^ninja: build stopped|cmTC_\w+/fast\] ']
 - {unit: probe, event: end, text: [CMake Error, "-- Configuring "]}
 - {unit: probe, event: start, outcome: quoted, text: [cmTC_, TryCompile-, /CMakeTmp]}
-- {unit: probe, event: end, text: ["FAILED: "], match: ['^FAILED: ']}
+- {unit: probe, event: end, text: ["FAILED: ", Traceback (most recent, "##[group]Run "], match: ['^FAILED: |^Traceback|^##']}
 - {unit: probe, event: end, text: ["-- ", "] Building ", "] Linking "], match: ['^-- |^\[[\d/ %]+\] '], frequent: true}
 
 - {unit: cmake, event: start, text: [" compiler identification is "]}

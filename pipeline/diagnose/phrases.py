@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import hyperscan
 
-Phrase = tuple[bytes, bool]  # and whether its case is free
+Phrase = tuple[bytes, bool]  # the text, and whether it matches in any case
 
 _WORKERS = min(4, os.cpu_count() or 1)
 _BLOCKS_AHEAD = 8

@@ -12,6 +12,8 @@ from pipeline.diagnose.units import TEST_UNITS, Unit, Units
 ASSERTIONS = ("assertion", "assertion-on-text", "assertion-like-a-compiler")
 LAST_WORDS = 12  # a log that ends within this many lines of an error, with no progress since, has failed
 _QUIET_LINES = 200  # a job that prints this many lines after an error, and no other error, has survived it
+_PROBE_LINES = 200
+_BEYOND_A_PROBE = ("disk-full", "job-failed", "script-exit", "refused")
 _LOOKUP_MISS = re.compile(r"(?:E +)?(?:KeyError|StopIteration|\w*\.?Empty)\b")
 
 
@@ -27,9 +29,13 @@ def outside_harmless_units(hits: Sequence[Hit], units: Units) -> list[Hit]:
 
 
 def _excuses(unit: Unit, hit: Hit, units: Units) -> bool:
+    if hit.annotated and hit.rule.role == "wrapper":  # the CI's own verdict
+        return False
+    if unit.type == "probe":  # nothing marks the end of one that compiled
+        return hit.line - unit.first <= _PROBE_LINES and hit.rule.name not in _BEYOND_A_PROBE
     if unit.outcome == "quoted":
         # The rest of a section or listing that is cut off may be the very error that someone pasted.
-        return unit.has_end or unit.type == "probe"
+        return unit.has_end
     if unit.outcome != "passed" or unit.type in ("retry", "stream"):
         return False
     if not unit.has_start:

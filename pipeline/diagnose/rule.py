@@ -34,7 +34,7 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return None if found is None or search(self.unless, line) is not None else found
 
     def holds(self, line: str) -> bool:
-        """For a line in which no phrase has been looked for yet."""
+        """Like `captures`, but also checks that the line has one of the phrases."""
         spelled = str.lower if self.any_case else str
         has_phrase = not self.text or any(spelled(phrase) in spelled(line) for phrase in self.text)
         return has_phrase and self.captures(line) is not None

@@ -16,6 +16,7 @@ from pipeline.diagnose.phrases import Block, Finder, Phrase
 from pipeline.diagnose.rule import Rule, search
 from pipeline.diagnose.tracebacks import exception_after, traceback_before
 
+_ANNOTATION = "##[error]"
 _BUDGET = 50_000  # for each phrase; once its lines have cost this much, it is no longer looked for
 _ERROR_COST, _RECOVERABLE_COST = 50, 10  # any other line costs 1
 _WEAK_ROLES = ("suspect", "success")  # common in good logs, and only the latest of them matter
@@ -136,11 +137,11 @@ class _Scanner:
         phrases = self._phrases_in(raw, text)
         number = window.number(start)
         marked = self._mark(number, text, phrases)
-        hit = self._recognise(number, text, phrases)
+        hit = self._recognise(number, text, phrases, annotated=_ANNOTATION in prefix)
         if hit is None:
             self._charge([phrase for phrase in phrases if phrase in self._markers_by_phrase], int(marked), raw)
             return None
-        hit.streams, hit.annotated = streams_in(prefix), "##[error]" in prefix
+        hit.streams = streams_in(prefix)
         rule = hit.rule
         (self._weak_hits if rule.role in _WEAK_ROLES else self._hits).append(hit)
         cost = 1 if rule.role in _WEAK_ROLES else _RECOVERABLE_COST if rule.recoverable else _ERROR_COST
@@ -155,16 +156,20 @@ class _Scanner:
         both = b"%s\n%s\n" % (raw, text.lstrip().encode())
         return set().union(*(finder.all_in(both) for finder in self._finders))
 
-    def _recognise(self, number: int, text: str, phrases: set[Phrase]) -> Hit | None:
+    def _recognise(self, number: int, text: str, phrases: set[Phrase], *, annotated: bool) -> Hit | None:
         line = text.lstrip()
-        exception = exception_in(line)
+        exception, is_prose = exception_in(line), False
         for index in sorted(self._for_every_line.union(*(self._rules_by_phrase.get(p, ()) for p in phrases))):
             rule = self._rules[index]
+            if is_prose and _ANNOTATION not in rule.text:
+                continue
             captures = rule.captures(exception) if exception not in (None, line) and rule.role != "ignore" else None
             if captures is not None or (captures := rule.captures(line)) is not None:
+                if is_prose := annotated and rule.name == "prose":  # its words say nothing, but the step failed
+                    continue
                 if rule.role == "ignore":
                     return None
-                hit = Hit(rule, number, text, {}, raised=exception is not None)
+                hit = Hit(rule, number, text, {}, raised=exception is not None, annotated=annotated)
                 hit.take(captures)
                 return hit
         return None

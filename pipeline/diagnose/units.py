@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pipeline.diagnose.hits import NEAR
 from pipeline.diagnose.markers import Mark, Outcome
 
 TEST_UNITS = ("report", "test", "test-file")  # innermost first
@@ -64,5 +63,5 @@ def _units(marks: Sequence[Mark], last_line: int) -> Iterator[Unit]:
             yield Unit(marker.unit, name, line, line, marker.outcome)
         previous = line
     if unit is not None:
-        unit.last, unit.has_end = min(last_line, unit.first + NEAR) if unit.outcome == "quoted" else last_line, False
+        unit.last, unit.has_end = last_line, False
         yield unit

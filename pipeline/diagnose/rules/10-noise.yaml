@@ -102,7 +102,8 @@ rules:
     match:
       - '^(?:[-*] )?(?:[\w''`/,()-]+ )*(?i:if|where|whenever|unless|whether|should|may|might|usually|often|sometimes|in case)(?: [^\s:]+){3}'
       - '^(?:[-*] )?(?:This|These|Tip:|See|For|Make sure|Consider|Try|When|To)(?: [^\s:]+){5}'
-    unless: ['^(?:E |[Ee]rror|ERROR|[Ff]ail|[Ff]atal|FAIL|Unable|Could not|Cannot|This system does not)', 'Long Path']
+      - '^(?:[A-SU-Z][a-z]*(?: [a-z-]+,?){7,}|The(?: [A-Za-z-]+)+, (?:so|and|but)(?: [a-z-]+,?)+)\.$'
+    unless: ['^(?:E |[Ee]rror|ERROR|[Ff]ail|[Ff]atal|FAIL|Unable|Could not|Cannot|No |Not |Insufficient|Access|Build|Command|Job|Operation|This system does not)', 'Long Path']
 
   - name: trace-or-commit-subject
     role: ignore

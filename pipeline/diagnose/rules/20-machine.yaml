@@ -30,7 +30,7 @@ rules:
       - 'Killed signal terminated|(?:unable to execute command|internal compiler error|fatal error|Exit status): .*(?:Killed|Getötet|已杀死|Processus arrêté)'
       - '已杀死.*cc1|Signal Getötet|(?:terminated|died|killed|exited|failed|Terminated) (?:with|by|due to|from) (?:signal:? )?(?:9\b|<?(?:Signals\.)?SIGKILL)|signal: 9, SIGKILL'
       - '(?:^|\d +|\] |: )(?:Killed|Getötet|已杀死|Processus arrêté)(?:$|  +\S|: 9)|Killed process \d+|Subprocess killed|\d+ Killed |\*\*\* .*Killed$'
-    explains: &starved [compiler-crash, assembler, bad-object, linker-crash, generated-step, cmake-error]
+    explains: &after_exhaustion [compiler-crash, assembler, bad-object, linker-crash, generated-step, cmake-error]
 
   - name: out-of-memory
     kind: infrastructure
@@ -42,7 +42,7 @@ rules:
            OOM killer, not enough space to allocate, not enough storage is available, "resource exhausted: out of", 内存不足, 页面文件太小]
     unless: ['static TLS block', 'Buffer allocation failed', 'HSA_STATUS|hip[A-Z]|cuda[A-Z]', '^-- ', '\d\)?: error.*bad_alloc',
              &sources_own_words ':\d+: error: (?:#error|static.assert|[^:]*$)|\(\d+\): error: (?:#error|static.assert)|error C(?:1189|2338)|undefined (?:reference|symbol)|declared with .?(?:attribute|error)']
-    explains: *starved
+    explains: *after_exhaustion
     recoverable: true
 
   - name: python-out-of-memory
@@ -176,7 +176,7 @@ rules:
 
   - name: machine-limit
     kind: infrastructure
-    summary: the machine ran short
+    summary: the machine ran short of files, processes or shared memory
     text: [Too many open files, "fork: Resource temporarily unavailable", "fork: retry:", "can't start new thread",
            "spawn failed: Resource temporarily", "posix_spawn: Resource temporarily", "vfork: Resource temporarily", insufficient shared memory, Stale file handle]
     explains: [compile, link]

@@ -25,9 +25,10 @@ rules:
   - name: too-old
     kind: configure
     summary: a tool or package has the wrong version
-    text: [" requires ", " or higher is required", " or newer is required", " or later is required", " too old", "equired version", "inimum version"]
+    text: [" requires ", " or higher is required", " or newer is required", " or later is required", " too old", "equired version", "inimum version",
+           ninja_required_version]
     match:
-      - '(?i)(?:error|exception|fatal)\b.*(?:requires (?:at least )?[\w.+-]+ ?(?:version )?(?:>=?|==|v?\d[\d.]* or (?:higher|newer|later|above))|or (?:higher|newer|later) is required|too old|(?:required|minimum) version)'
+      - '(?i)(?:error|exception|fatal)\b.*(?:requires (?:at least )?[\w.+-]+ ?(?:version )?(?:>=?|==|v?\d[\d.]* or (?:higher|newer|later|above))|or (?:higher|newer|later) is required|too old|(?:required|minimum)[ _]version)'
     unless: ['\d\)?: (?:fatal )?error|(?i:capability|architecture)|^AssertionError']
     recoverable: true
 

@@ -22,7 +22,7 @@ rules:
     text: [internal compiler error, error in backend, "LLVM ERROR: ", PLEASE submit a bug report, unable to execute command, error C1001,
            UNREACHABLE executed, died due to signal, died with status, "Internal Compiler Error", signal terminated program]
     match: ['^(?P<file>(?:[A-Za-z]:)?[^:]+?)(?::|\()(?P<line>\d+)(?:[:,]\d+)?\)? ?: (?P<message>.*)', '']
-    earlier: ['^\[[\d/ %]+\] (?:(?P<linking>Linking)|\S)']
+    earlier: &progress ['^\[[\d/ %]+\] (?:(?P<linking>Linking)|\S)']
     continues: ['^(?:In function:|Stack dump:|\d\.\s)']
 
   - name: compiler-assertion
@@ -71,6 +71,7 @@ rules:
   - name: compiler-error
     kind: compile
     text: ["error: ", "error : ", "nvcc fatal", "nvcc error", "ptxas fatal", "ptxas error", "; error ", "fatbinary fatal"]
+    earlier: *progress
     match:
       - '(?:^|[\s/\\-])(?:(?:amd)?clang(?:\+\+|-cl|-offload-bundler)?|[gc]\+\+|g?cc|cc1(?:plus)?|hipcc|gfortran|llc)(?:-[\d.]+)?(?:\.exe)? ?: (?:fatal )?error ?: (?P<message>.*)'
       - '(?:^|\s)(?:nvcc|ptxas|fatbinary) (?:.*; )?(?:fatal|error) '

@@ -108,6 +108,8 @@ rules:
       - 'make(?:\.exe)?(?:\[\d+\])?: \*\*\* \[(?:.*(?:: |：))?(?P<ended_step>[^\]]+)\]'
       - '(?P<end>ninja: build stopped)'
     unless: ['\(ignored\)|^FAILED: Build did NOT']
+    continues: ['^(?::|cmd\.exe /C "cd \.) && ']  # how CMake's link commands begin
+    later: ['(?P<linking>&&)']
 
   - name: packaging-failed
     role: wrapper
@@ -144,9 +146,9 @@ rules:
   - name: failed-check  # the verdict of a harness that no rule knows
     kind: test
     role: symptom
-    text: [FAIL, REGRESSION, "not ok ", "fail_accuracy", "fail_to_run", ": failed", ": Failed", " regressed ", "❌ Test", "✗ test"]
+    text: [FAIL, REGRESSION, MISMATCH, "not ok ", "fail_accuracy", "fail_to_run", ": failed", ": Failed", " regressed ", "❌ Test", "✗ test"]
     match:
-      - '(?:^|[\s\[|(])(?:FAIL|FAILED|FAILURE|REGRESSION|REGRESSED)(?:$|[:\]!|,.)]|  | [-(\[a-z\d/])|^not ok \d|\bfail_(?:accuracy|to_run)\b'
+      - '(?:^|[\s\[|(])(?:FAIL|FAILED|FAILURE|REGRESSION|MISMATCH)(?:$|[:\]!|,.)]|  | [-(\[a-z\d/])|^not ok \d|\bfail_(?:accuracy|to_run)\b'
       - '^(?i:[\w ]*(?:result|status|verdict|test|check|case)[\w #]*): [Ff]ailed[.!]?$| regressed (?:by|from) |^\|.*\| *FAIL|^[❌✗] .*(?i:test|check|fail)'
     unless: ['(?i)fail\w*[ :=]+0\b|\b0 fail|expected.fail|# TODO|^-- |^checking |Copied +Skipped|\bPASS\w*\W+FAIL']
     recoverable: true

@@ -28,7 +28,7 @@ rules:
     match:
       - '(?i)(?:^|\s)(?:(?:down|up)load(?:ing|ed)?|fetch(?:ing)?|connect(?:ion|ing)?|network|registry|mirrors?|proxy|DNS|TLS|SSL|HTTPS?|pull(?:ing)?|cloning)(?:[\s:.,]|$)'
       - '^[\w.]*(?:HTTP|URL|SSL|Connect|Proxy|Download|Network)\w*(?:Error|Exception)|\bgit(?:\.exe)?\b.*[ ''](?:clone|fetch)[ '']'
-    unless: ['message bus|to socket', &command 'did not complete successfully|returned a non-zero code|CalledProcessError|Command errored out']
+    unless: ['(?i)message bus|to socket|pull request', &command 'did not complete successfully|returned a non-zero code|CalledProcessError|Command errored out']
 
   - name: about-the-machine
     kind: infrastructure

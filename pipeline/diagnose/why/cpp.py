@@ -119,7 +119,7 @@ def _site(
 
 
 def _role(before: str, code: str, end: int) -> Role:
-    """Outside any body."""
+    """Classifies a name that stands outside any function body."""
     if before.count("(") > before.count(")") or re.search(r"=|\busing\b", _without_arguments(before)):
         return "reference"
     if re.search(r"\b(?:class|struct)\s+(?:[A-Z_]+\s+)?$", before):

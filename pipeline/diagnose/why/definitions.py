@@ -18,7 +18,7 @@ _CELLS_SHOWN, _DEFINITIONS_SHOWN = 6, 3
 
 class Cells(NamedTuple):
     here: Evidence
-    others: Mapping[str, Evidence]  # those that do not miss the symbol
+    others: Mapping[str, Evidence]  # the cells in which the symbol is not missing
 
 
 def place(site: Site) -> str:

@@ -27,7 +27,7 @@ _VALUE_LENGTH = 200
 def gather_build(
     source_dir: Path, build_dir: Path, seen_source: str, seen_build: str, targets: Iterable[str]
 ) -> Evidence:
-    """What any cell keeps. The `seen_` paths are the two folders as the build's own commands name them."""
+    """The evidence that every cell keeps. The `seen_` paths are the trees as the build's commands name them."""
     evidence = Evidence(targets=list(targets), options=_options(build_dir))
     seen_source, seen_build = _tidy(seen_source), _tidy(seen_build)
     sets: dict[tuple[str, ...], int] = {}

@@ -51,9 +51,9 @@ def _use(name: str, found: SymbolEvidence, objects: list[str]) -> str:
 
 
 def _cause(name: str, wanted: list[str], found: SymbolEvidence, cells: Cells) -> Iterator[str]:
-    """What the objects hold comes first: it is fact, where the source is read without a compiler."""
+    """The objects' symbols come first, since the source is only read without a compiler."""
     if exact := next((built for built in found.built if is_among(built.symbol, wanted)), None):
-        yield from _out_of_reach(exact, found)
+        yield from _not_linkable(exact, found)
         return
     if found.built:
         yield _differs(name, wanted, found)
@@ -70,7 +70,7 @@ def _where(built: Built, found: SymbolEvidence) -> str:
     return place(sites[0]) if len(sites) == 1 else built.file
 
 
-def _out_of_reach(built: Built, found: SymbolEvidence) -> Iterator[str]:
+def _not_linkable(built: Built, found: SymbolEvidence) -> Iterator[str]:
     start = f"It is defined in {_where(built, found)}"
     start += f" and compiled into {built.linked_into}" if built.linked_into else f", and {built.output} holds it"
     if built.left_out_of:

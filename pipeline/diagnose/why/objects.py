@@ -1,4 +1,4 @@
-"""What a build's objects define and need under a name, and which links they go into."""
+"""Which of a build's objects define or reference a name, and which links they go into."""
 
 import functools
 import re
@@ -39,7 +39,7 @@ class BuildObjects:
         return {compilation.file for compilation, _ in self._read}
 
     def needing(self, name: list[str], wanted: list[str]) -> list[Compilation]:
-        """Not those that use other overloads."""
+        """The objects that reference this overload of the name."""
         return [
             compilation
             for compilation, symbols in self._read
@@ -90,12 +90,12 @@ def _paths(text: str) -> list[str]:
 def _final_symbols(path: Path) -> Symbols | None:
     try:
         symbols = read_symbols(path)
-    except BadInput:  # the build stopped before it, or in it
+    except BadInput:  # the build did not finish this file
         return None
     return None if symbols.lto else symbols
 
 
 def _named(symbols: dict[str, Symbol], name: list[str]) -> Iterator[str]:
-    """Overloads and other instances of a template too."""
+    """Includes the name's overloads, and other instances of its template."""
     word = next((part for part in reversed(name) if part.isidentifier()), "")
     return (raw for raw in symbols if word in raw and scopes(raw) == name)

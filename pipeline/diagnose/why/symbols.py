@@ -73,7 +73,7 @@ def _search(
     users = objects.needing(scopes(name), wanted)
     built = sorted(objects.defining(scopes(name), users), key=lambda one: not is_among(one.symbol, wanted))
     found = SymbolEvidence(needed_by=list(dict.fromkeys(user.file for user in users)), built=built[:MAX_SITES])
-    if " for " not in name:  # a vtable is written nowhere
+    if " for " not in name:  # no source line defines a vtable
         _add_sites(found, name, missing.objects, evidence, tree, objects.files)
     for site in found.definitions:
         files = [place.file for place in (site.location, site.origin) if place]
@@ -102,7 +102,7 @@ def _add_sites(
     references, definitions = own["reference"], sorted(own["definition"], key=lambda site: site.is_local)
     if foreign or not found.searched_all:  # a bare `size` is this one only in a file whose object needs it
         references = [s for s in references if s.name.endswith(qualified) or s.location.file in needing]
-    if re.match(r"operator\W", name[-1]):  # one name for many functions, which calls do not write out
+    if re.match(r"operator\W", name[-1]):  # calls of an operator do not spell its name
         found.definitions = tree.with_origins([s for s in definitions if s.location.file.endswith(SOURCES)])
         return
     if arguments := arguments_in(symbol):
@@ -120,7 +120,7 @@ def _add_sites(
 
 
 def _sorted_sites(files: list[str], name: list[str], tree: SourceTree) -> tuple[_ByRole, _ByRole]:
-    """Those of this name, and the declarations and definitions of the same word in other scopes."""
+    """Splits the sites into those of this name and those of the same word in other scopes."""
     own: _ByRole = defaultdict(list)
     foreign: _ByRole = defaultdict(list)
     for role, site in (pair for file in files for pair in sites(file, tree.read(file), name[-1])):
@@ -147,7 +147,7 @@ def _live(
     tree: SourceTree,
     with_objects: set[str],
 ) -> list[Site]:
-    """Those that this cell compiled. An object that needs the symbol is proof; flags are only a sign."""
+    """The references that this cell compiled. An object that wants the symbol proves it; flags only suggest it."""
     compiled = {compilation.file for compilation in evidence.compiled}
     unread = set() if needed_by else compiled - with_objects
     proven = [site for site in references if site.location.file in needing]
@@ -181,7 +181,7 @@ def _add_changes(found: SymbolEvidence, word: str, changes: Sequence[tuple[str, 
 
 
 def _net_lines(diff: str, word: str) -> Counter[tuple[str, str]]:
-    """Added less removed, by file and text, so that a line that only moved counts for nothing."""
+    """Counts additions minus removals by file and text, so that a line that only moved counts as zero."""
     net: Counter[tuple[str, str]] = Counter()
     file = ""
     for line in diff.splitlines():
