@@ -16,6 +16,7 @@ from pipeline.redaction import reset_secrets
 from pipeline.text import suggestion
 
 COMMANDS = {
+    "init": "write a first matrix and workflow for the project in this folder",
     "build": "fetch, patch, build and test the cells of a matrix",
     "test": "run the suites of a run, which may come from another machine",
     "plan": "list the cells of a matrix",

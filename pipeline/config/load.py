@@ -12,6 +12,7 @@ from pipeline.config.document import Items, Size, Table, Text, read_document
 from pipeline.config.gpus import gpu_names, resolve_gpu
 from pipeline.config.matrix import BACKENDS, SYSTEMS, Matrix
 from pipeline.config.schema import Context, validate
+from pipeline.config.values import named_path
 from pipeline.errors import BadInput, Problem
 from pipeline.paths import shipped
 from pipeline.redaction import credentials, remember_secrets
@@ -105,7 +106,10 @@ def _texts(value: Any) -> list[Text]:
 def _linked_files(names: Any, problems: list[Problem], size: Size) -> Iterator[Table]:
     """The schema reports a file that does not exist."""
     for name in _texts(names):
-        path = name.file.parent / name.strip().replace("\\", "/")
+        try:
+            path = named_path(name)
+        except ValueError:
+            continue
         if path.is_dir():
             problems.append(name.problem(f"'{name}' is a folder; name a YAML file"))
         elif path.exists():

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSc
 
 from pipeline.config.document import Placed
 from pipeline.config.schema import Model, context_of
+from pipeline.paths import shipped
 
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _ONE_OR_MANY = WithJsonSchema({"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]})
@@ -47,12 +48,22 @@ def _quantity(units: Mapping[str, int], example: str) -> Callable[[Any], Any]:
     return parse
 
 
+def named_path(value: str) -> Path:
+    """A path is relative to the file that holds it. `shipped:` starts one of rocm-pipeline's own files."""
+    folder = value.file.parent if isinstance(value, Placed) else Path()
+    written = os.path.expanduser(value.strip().replace("\\", "/"))  # noqa: PTH111  (Path's raises on an unknown user)
+    if written.startswith("shipped:"):
+        top, _, written = os.path.normpath(written.removeprefix("shipped:").strip()).replace("\\", "/").partition("/")
+        if top not in ("docker", "matrices", "patches"):
+            raise ValueError(f"'{value}' is not shipped: such a path starts with docker/, matrices/ or patches/")
+        folder = shipped(top)
+    return Path(os.path.realpath(folder / written))  # Path.resolve raises on a link to itself
+
+
 def _local_path(value: Any, info: ValidationInfo) -> Any:
     if not isinstance(value, str):
         return value
-    folder = value.file.parent if isinstance(value, Placed) else Path()
-    written = os.path.expanduser(value.strip().replace("\\", "/"))  # noqa: PTH111  (Path's raises on an unknown user)
-    path = Path(os.path.realpath(folder / written))  # Path.resolve raises on a link to itself
+    path = named_path(value)
     if context_of(info).check_paths and not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on an over-long name)
         neighbours = (entry.name for entry in islice(path.parent.glob("*"), 20))
         hint = context_of(info).suggestion(path.name, neighbours)

@@ -9,7 +9,19 @@ import msgspec
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # These only start stages or read their records. Any other package, a new one too, counts in cache keys.
-_ABOVE_STAGES = {"api.py", "bisect", "cli", "history", "pins", "preflight", "release", "report", "run", "shipped"}
+_ABOVE_STAGES = {
+    "api.py",
+    "bisect",
+    "cli",
+    "history",
+    "init",
+    "pins",
+    "preflight",
+    "release",
+    "report",
+    "run",
+    "shipped",
+}
 
 
 def file_digest(path: Path) -> str:

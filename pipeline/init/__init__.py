@@ -1,0 +1,1 @@
+"""`init`: a first matrix and workflow for a CMake project or a torch extension."""
