@@ -6,7 +6,7 @@ suites:
     runner: command
     gate: {gpus: 1, limit_gpus: true}
     files: [version.txt]
-    command: ["${python}", "${scripts}/torch_smoke.py", "${reports}/smoke.xml"]
+    command: [python, "${scripts}/torch_smoke.py", "${reports}/smoke.xml"]
     env:
       MIOPEN_CUSTOM_CACHE_DIR: ${scratch}/miopen
     timeout: 15m

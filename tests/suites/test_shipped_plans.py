@@ -88,3 +88,8 @@ def test_pytorchs_plans(cells):
     rocm, cuda = step("gfx942", "torch-quick"), step("sm_90", "torch-quick")
     assert (rocm.gpus, rocm.env["PYTORCH_TEST_WITH_ROCM"], rocm.env["CI"]) == ("amd", "1", "1")
     assert (cuda.gpus, cuda.env["PYTORCH_TEST_WITH_ROCM"]) == ("nvidia", "0")
+
+
+def test_the_smoke_test_names_a_program_though_the_forks_have_a_python_axis():
+    for cell in plan_cells(load_matrix(shipped("matrices") / "forks.yaml")):
+        assert cell.suites["torch-smoke"].command[0] == "python"
