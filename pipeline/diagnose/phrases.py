@@ -74,10 +74,11 @@ class Finder:
 @functools.lru_cache(maxsize=8)
 def _database(phrases: tuple[Phrase, ...], whole_words: bool) -> hyperscan.Database:
     database = hyperscan.Database()
+    once = hyperscan.HS_FLAG_SINGLEMATCH * whole_words  # a common word is in a file many times
     database.compile(
         expressions=[rb"\b%b\b" % re.escape(text) if whole_words else text for text, _ in phrases],
         ids=list(range(len(phrases))),
-        flags=[hyperscan.HS_FLAG_SINGLEMATCH | hyperscan.HS_FLAG_CASELESS * any_case for _, any_case in phrases],
+        flags=[once | hyperscan.HS_FLAG_CASELESS * any_case for _, any_case in phrases],
         literal=not whole_words,
     )
     return database
