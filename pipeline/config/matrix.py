@@ -242,6 +242,7 @@ class Component(Model):
     requirements: Words = Field([], description="Arguments for pip, wherever the wheel is built, checked or tested.")
     build_requirements: Words = Field([], description="Arguments for pip, only where it is built.")
     setup_args: Words = Field([], description="For a torch extension: further arguments of its setup.py.")
+    require_torch: bool = Field(False, description="A torch extension requires the exact torch it was built against.")
     imports: Words = Field([], description="What the check imports; by default the wheel's top-level modules.")
 
     @property
@@ -254,8 +255,9 @@ class Component(Model):
     def _check_keys_of_recipe(self) -> Self:
         if (self.version or any(each.version for each in self.overrides)) and self.recipe not in _BUILD_WHEELS:
             raise ValueError(f"'version' is for a recipe that builds a wheel, and '{self.recipe}' builds none")
-        if self.setup_args and self.recipe != "torch-extension":
-            raise ValueError(f"'setup_args' is for the recipe 'torch-extension', not '{self.recipe}'")
+        for key in ("setup_args", "require_torch"):
+            if getattr(self, key) and self.recipe != "torch-extension":
+                raise ValueError(f"'{key}' is for the recipe 'torch-extension', not '{self.recipe}'")
         if "" in self.setup_args:
             raise ValueError("an argument in 'setup_args' is empty")
         return self

@@ -34,6 +34,7 @@ class Job:
     artifacts: Path | None = None  # its own, when it is under test
     writable_source: bool = False
     commit: str | None = None
+    patched_tree: str | None = None  # git's id of the tree, if a patch changed it
     jobs: int = 1
 
     @property

@@ -50,6 +50,10 @@ class PythonProject(Recipe):
         component = job.component
         return _venv(job, "environment", VENV, words, [*component.build_requirements, *component.requirements])
 
+    def finish_flags(self, job: Job) -> list[str]:
+        """Further arguments of finish_wheel.py."""
+        return []
+
     def package(self, job: Job, name: str, *include: str, launch: Sequence[str] = ()) -> list[Step]:
         build = ("python", "-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check", "--outdir=${out}")
         options = (f"-C--build-option={word}" for word in job.component.setup_args)
@@ -57,7 +61,9 @@ class PythonProject(Recipe):
         version = [f"--version={job.component.version}"] if job.component.version else []
         return [
             self.command(job, name, *build, *options, launch=launch),
-            self.command(job, name, *finish, *version, *(f"--include={glob}" for glob in include)),
+            self.command(
+                job, name, *finish, *version, *self.finish_flags(job), *(f"--include={glob}" for glob in include)
+            ),
         ]
 
     def check(self, job: Job) -> list[Step]:

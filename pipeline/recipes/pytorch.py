@@ -45,6 +45,9 @@ class PyTorch(PythonProject):
             *self.package(job, "package", "torch/_rocm_init.py", "torch/lib/*.dll"),
         ]
 
+    def finish_flags(self, job: Job) -> list[str]:
+        return [f"--torch-commit={job.commit}"] if job.commit else []
+
     def environment(self, job: Job) -> dict[str, str]:
         cell = job.cell
         env = {

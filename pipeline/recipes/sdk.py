@@ -73,7 +73,8 @@ def local_version(job: Job) -> str:
     """What follows the `+`, in the normal form that wheels' names have."""
     stated = job.component.local_version
     commit = [f"git{job.commit[:8]}"] if job.commit and re.fullmatch("[0-9a-f]{40}", job.commit) else []
-    text = ".".join([*commit, _platform(job.cell)]) if stated is None else stated
+    patches = [f"patched{job.patched_tree[:8]}"] if job.patched_tree else []
+    text = ".".join([*commit, *patches, _platform(job.cell)]) if stated is None else stated
     parts = re.findall(r"(?:<[\w-]+>|[a-z0-9])+", text.lower())
     return ".".join(str(int(part)) if part.isdigit() else part for part in parts)
 

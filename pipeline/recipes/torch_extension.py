@@ -20,6 +20,9 @@ class TorchExtension(PythonProject):
     def build(self, job: Job) -> list[Step]:
         return self.package(job, "build", launch=_launch(job))
 
+    def finish_flags(self, job: Job) -> list[str]:
+        return ["--require-torch=<wheel:torch>"] if job.component.require_torch else []
+
     def environment(self, job: Job) -> dict[str, str]:
         backend, tool = job.cell.backend, job.cell.toolchain.compiler_cache.tool
         env = {

@@ -5,6 +5,12 @@ from typing import Literal
 from msgspec import Struct
 
 
+class SubmoduleRecord(Struct, frozen=True, order=True):
+    path: str
+    repository: str  # without credentials
+    commit: str
+
+
 class SourceRecord(Struct, kw_only=True):
     kind: Literal["git", "archive", "folder"]
     location: str  # a repository, URL, file name or folder, without credentials
@@ -16,6 +22,7 @@ class SourceRecord(Struct, kw_only=True):
     overridden: bool = False  # by `--source`, and so not the matrix's pin
     pinned_by: str | None = None  # the component that named this commit
     empty_submodules: tuple[str, ...] = ()  # of a folder: those that are not checked out
+    submodules: tuple[SubmoduleRecord, ...] | None = None  # at any depth; None if they are not known
 
 
 class PatchRecord(Struct, kw_only=True):

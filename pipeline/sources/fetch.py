@@ -7,7 +7,7 @@ from msgspec import structs
 
 from pipeline.config.pins import FULL_COMMIT, Source, TriedSource
 from pipeline.errors import BadInput
-from pipeline.record.sources import SourceRecord
+from pipeline.record.sources import SourceRecord, SubmoduleRecord
 from pipeline.redaction import without_credentials
 from pipeline.retries import Notify, silent
 from pipeline.sources.commits import inlined
@@ -38,7 +38,9 @@ def _fetch(trees: Trees, source: Source, only: Sequence[str], notify: Notify) ->
     if source.repository:
         whole = inlined(trees.objects, source.repository, source.commit or "", notify, submodules=source.submodules)
         location, tree = without_credentials(source.repository), trees.subset(whole.tree, only)
-        return SourceRecord(kind="git", location=location, commit=source.commit, tree=tree, pinned_by=source.pinned_by)
+        modules = sorted(SubmoduleRecord(path, each.repository, each.commit) for path, each in whole.modules.items())
+        record = SourceRecord(kind="git", location=location, commit=source.commit, tree=tree)
+        return structs.replace(record, pinned_by=source.pinned_by, submodules=tuple(modules))
     if source.path and source.path.is_dir():
         return read_folder(trees, source.path, only, submodules=source.submodules)
     return _fetch_archive(trees, source, only, notify)

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pipeline.record.folder import RUN_PARTS, RunFolder
-from pipeline.record.sources import SourceRecord
+from pipeline.record.sources import SourceRecord, SubmoduleRecord
+from pipeline.redaction import without_credentials
 from pipeline.sources import git
 from pipeline.sources.objects import SUBMODULE
 from pipeline.sources.trees import Trees, selector, walk
@@ -51,7 +52,18 @@ def read_folder(trees: Trees, folder: Path, only: Sequence[str], *, submodules: 
         commit=commit,
         uncommitted=bool(commit and git.output(ask(folder, *status))),
         empty_submodules=tuple(name[:-1] for name in listed if name.endswith("/") and keep(name)),
+        submodules=(_submodules(folder) if submodules else ()) if commit else None,
     )
+
+
+def _submodules(checkout: Path) -> tuple[SubmoduleRecord, ...] | None:
+    if not (checkout / ".gitmodules").exists():
+        return ()
+    script = r'''printf '%s\0' "$displaypath" "$(git config remote.origin.url)" "$(git rev-parse HEAD)"'''
+    done = ask(checkout, "submodule", "foreach", "--quiet", "--recursive", script)
+    words = done.stdout.decode(errors="replace").split("\0")[:-1]
+    rows = (words[start : start + 3] for start in range(0, len(words), 3))
+    return None if done.returncode else tuple(SubmoduleRecord(p, without_credentials(url), c) for p, url, c in rows)
 
 
 def ask(folder: Path, *words: str) -> git.Done:

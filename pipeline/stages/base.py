@@ -125,6 +125,7 @@ class Task:
             unbuilt=frozenset(work.unbuilt),
             writable_source=self.recipe.builds_in_source,
             commit=(self.record.source or self.component.source).commit,
+            patched_tree=self.record.tree if any(patch.state == "applied" for patch in self.record.patches) else None,
             jobs=work.jobs(self.name, for_peers=self.name in cell.shared),
         )
 

@@ -51,7 +51,9 @@ class Built:
 def test_torch_and_then_audio_against_that_wheel(forks, build):
     built = build(forks.matrix())
 
-    assert built.version("torch") == f"2.11.0+git{forks.pin[:8]}.rocm{ROCM}"
+    tree = built.components["torch"]["tree"]
+    assert built.version("torch") == f"2.11.0+git{forks.pin[:8]}.patched{tree[:8]}.rocm{ROCM}"
+    assert f"git_version = '{forks.pin}'" in built.files("torch")["torch/version.py"].decode()
     assert built.version("audio") == f"2.11.0a0+git{forks.audio.head[:8]}.rocm{ROCM}"
     metadata = built.files("torch")["METADATA"].decode()
     assert f"Requires-Dist: rocm[libraries]=={ROCM}\n" in metadata
@@ -95,6 +97,7 @@ def test_audio_builds_alone_against_an_existing_wheel(forks, build):
     wheel = build(forks.matrix(), "--component", "torch").wheel("torch")
     document = forks.document()
     document["components"]["audio"] |= {"version": "2.11.0.2", "local_version": "ROCm-7.14_release"}
+    document["components"]["audio"]["require_torch"] = True
     matrix = forks.matrix(document=document)
 
     built = build(matrix, "--component", "audio", "--source", f"torch={wheel}", "--no-test", status=4)
@@ -105,6 +108,7 @@ def test_audio_builds_alone_against_an_existing_wheel(forks, build):
     }
     assert built.wheel("torch").read_bytes() == wheel.read_bytes()
     assert built.version("audio") == "2.11.0.2+rocm.7.14.release"
+    assert f"Requires-Dist: torch=={built.version('torch')}\n" in built.files("audio")["METADATA"].decode()
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,15 @@ def test_a_wheel_gets_its_local_version_and_missing_files(script, tmp_path):
     }
 
 
+def test_torch_names_its_commit_and_an_extension_its_torch(script, tmp_path):
+    module = "__all__ = ['git_version']\r\ngit_version = '{}'\r\nhip = None\r\n"
+    wheel = write_wheel(tmp_path / "out", "demo", "1.0", {"torch/version.py": module.format("Unknown")}, ["", "Text"])
+    assert script("finish_wheel", "out", f"--torch-commit={'a' * 40}", "--require-torch=2.11.0+cpu").returncode == 0
+    with zipfile.ZipFile(wheel) as archive:
+        assert archive.read("torch/version.py").decode() == module.format("a" * 40)
+        assert archive.read("demo-1.0.dist-info/METADATA").endswith(b"\nRequires-Dist: torch==2.11.0+cpu\n\nText\n")
+
+
 def test_a_wheel_that_is_right_is_left_alone(script, tmp_path):
     before = (wheel := write_wheel(tmp_path / "out", "demo", "1.0+cpu")).read_bytes()
     assert script("finish_wheel", "out", "--local-version=cpu").returncode == 0
