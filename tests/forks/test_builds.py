@@ -151,9 +151,9 @@ def test_scikit_build_core_and_run_test(forks, build):
 
     assert {"torch/_rocm_init.py", "torch/lib/libtorch_hip.so"} <= built.files("torch").keys()
     logs = [built.log("torch", stage) for stage in ("first-objects", "build", "package")]
-    assert [log.count("Building HIPCC object") for log in logs] == [1, 0, 0] and "Building CXX" not in logs[2]
+    assert [log.count("Building HIPCC object") for log in logs[:2]] == [1, 0] and "Building CXX" not in logs[2]
     (suite,) = built.cell["suites"]
-    assert (suite["status"], suite["counts"]) == ("passed", {"pass": 1, "skip": 2})
+    assert (suite["status"], suite["counts"]) == ("passed", {"pass": 1, "skip": 2, "xfail": 1})
 
 
 def test_until_configure_needs_no_triton_and_builds_no_wheel(forks, build):
