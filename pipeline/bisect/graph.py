@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
+from pipeline.config.pins import FULL_COMMIT
 from pipeline.errors import BadInput, MachineError
 from pipeline.sources import git
 from pipeline.sources.history import History
@@ -14,22 +16,34 @@ Verdict = Literal["good", "bad", "skip"]
 _ONLY_SKIPPED_LEFT = 2  # an exit status of `git bisect`
 
 
+def short(point: str) -> str:
+    """A commit id is cut. A ROCm version is not, as nightlies differ only at their end."""
+    return point[:12] if FULL_COMMIT.fullmatch(point) else point
+
+
 @dataclass(frozen=True)
 class CommitGraph:
+    """`good` is the older end and `bad` the newer, as `git bisect` has them, in a search for a fix too."""
+
     good: str
     bad: str
     parents: Mapping[str, Sequence[str]]  # of each commit that `bad` has and `good` lacks, oldest first
     subjects: Mapping[str, str]
 
     @classmethod
-    def between(cls, commits: History, good: str, bad: str) -> "CommitGraph":
-        _check_ends(commits, good, bad)
+    def between(cls, commits: History, good: str, bad: str, *, find_fix: bool = False) -> "CommitGraph":
+        _check_ends(commits, good, bad, find_fix)
         words = ("log", "-z", "--reverse", "--topo-order", "--no-show-signature", "--format=%H %P%n%s", "--boundary")
         listing = git.text(git.output(commits.ask(*words, f"{good}..{bad}", "--")))
         rows = [(ids.split(), subject) for ids, _, subject in (row.partition("\n") for row in listing.split("\0")[:-1])]
         inside = set(git.text(git.output(commits.ask("rev-list", f"{good}..{bad}", "--"))).split())
         parents = {ids[0]: ids[1:] for ids, _ in rows if ids[0] in inside}
         return cls(good, bad, parents, {ids[0]: subject for ids, subject in rows})
+
+    @classmethod
+    def of_versions(cls, versions: Sequence[str]) -> "CommitGraph":
+        parents = {newer: [older] for older, newer in pairwise(versions)}
+        return cls(versions[0], versions[-1], parents, {version: f"ROCm {version}" for version in versions})
 
     def one_line(self) -> "CommitGraph":
         """One path from end to end, by first parents wherever they lead to `good`."""
@@ -43,8 +57,15 @@ class CommitGraph:
         return CommitGraph(self.good, self.bad, {commit: [before[commit]] for commit in reversed(path)}, self.subjects)
 
 
-def _check_ends(commits: History, good: str, bad: str) -> None:
-    for option, commit in (("--good", good), ("--bad", bad)):
+def swapped_ends(find_fix: bool) -> str:
+    if find_fix:
+        return "with --find-fix, the bad one must be the older, so they may be swapped"
+    return "the bad one is the older, so they may be swapped; to find what fixed it, add --find-fix"
+
+
+def _check_ends(commits: History, good: str, bad: str, find_fix: bool) -> None:
+    older, newer = ("--bad", "--good") if find_fix else ("--good", "--bad")
+    for option, commit in ((older, good), (newer, bad)):
         if commits.commit(commit) != commit:
             raise BadInput(f"{option}: the repository has no commit {commit}")
     if good == bad:
@@ -52,14 +73,14 @@ def _check_ends(commits: History, good: str, bad: str) -> None:
     if commits.contains(good, bad):
         return
     if commits.contains(bad, good):
-        advice = "the bad one is the older, so they may be swapped"
+        advice = swapped_ends(find_fix)
     elif commits.is_shallow():
         advice = "the repository is shallow, so try 'git fetch --unshallow' in it"
     elif base := git.text(commits.ask("merge-base", good, bad).stdout).strip():
-        advice = f"they part at {base}, so try that as --good"
+        advice = f"they part at {base}, so try that as {older}"
     else:
         advice = "they have no history in common"
-    raise BadInput(f"--good {good[:12]} is not an ancestor of --bad {bad[:12]}; {advice}")
+    raise BadInput(f"{older} {good[:12]} is not an ancestor of {newer} {bad[:12]}; {advice}")
 
 
 def narrow(graph: CommitGraph, folder: Path, judge: Callable[[str, int], Verdict]) -> list[str]:

@@ -5,17 +5,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeline.bisect.graph import short
+from pipeline.bisect.missing_tools import MissingTool
 from pipeline.bisect.request import BisectRequest, Means
+from pipeline.bisect.subjects import Subject
 from pipeline.bisect.symptoms import Built, SuiteFailure, Symptom, TestFailure
 from pipeline.errors import BadInput, MachineError
 from pipeline.executors.gpus import detect_gpus
 from pipeline.plan.cells import Cell
+from pipeline.plan.expand import needed_by
 from pipeline.preflight.command import RECORD, PreflightRequest, preflight
+from pipeline.preflight.extension.toolchain import pins
+from pipeline.preflight.without_inventory import NoInventoryRequest, preflight_without_inventory
 from pipeline.recipes.job import workspace
 from pipeline.record.findings import Finding
 from pipeline.record.folder import RunFolder, read_json
 from pipeline.record.preflight import Preflight
-from pipeline.redaction import without_credentials
 from pipeline.report.progress import Progress
 from pipeline.run.build import BuildRequest, build
 from pipeline.run.inputs import keep_inputs
@@ -29,10 +34,11 @@ from pipeline.store.entries import empty_folder, remove_folder
 
 @dataclass(frozen=True)
 class Prober:
-    new_context: Callable[
-        [], Context
-    ]  # one for each probe: a context does each piece of work once, and stops at a refusal
+    # Each probe has its own, since a context does each piece of work once, and stops at a refusal.
+    new_context: Callable[[], Context]
     request: BisectRequest
+    subject: Subject
+    cell: Cell
     folder: Path
     fresh: set[tuple[str, Means]] = field(default_factory=set)  # what this process has probed
 
@@ -42,16 +48,15 @@ class Prober:
         suites = [following.suite] if isinstance(following, TestFailure | SuiteFailure) else []
 
         def make(context: Context, out: Path) -> None:
-            source = f"{request.component}={without_credentials(request.repository)}#{commit}"
             asked = BuildRequest(
-                matrix=request.matrix_at(commit),
+                matrix=self.subject.matrix_at(commit),
                 cells=[request.cell],
                 components=[following.finding.component or ""] if following else [],
                 out=out,
                 test=(test or bool(suites)) and not request.test,
-                arguments=[*request.arguments, "--source", source],
+                arguments=self.subject.arguments_at(commit),
             )
-            with self._progress(context, f"building {commit[:12]}") as progress:
+            with self._progress(context, f"building {short(commit)}") as progress:
                 finished = build(context, asked, progress)
             if request.test and not finished.faults:
                 finished = run_tests(
@@ -68,20 +73,44 @@ class Prober:
     def preflight(self, commit: str, component: str, inventory: Built) -> Preflight:
         def make(context: Context, out: Path) -> None:
             asked = PreflightRequest(
-                matrix=self.request.matrix_at(commit),
+                matrix=self.subject.matrix_at(commit),
                 inventory=inventory.folder,
                 cells=[self.request.cell],
                 components=[component],
                 out=out,
             )
-            with self._progress(context, f"preflight of {commit[:12]}") as progress:
+            with self._progress(context, f"preflight of {short(commit)}") as progress:
                 result = preflight(context, asked, progress)
             _stop_at_machine_faults(commit, [*result.faults, *_of_machine(result.record.findings, out)])
 
         return read_json(self._once(commit, "preflight", make) / RECORD, Preflight)
 
+    def check_extensions(self, commit: str) -> Preflight:
+        """With no inventory and no ROCm torch."""
+        request = self.request
+
+        def make(context: Context, out: Path) -> None:
+            asked = NoInventoryRequest(
+                matrix=self.subject.matrix_at(commit),
+                written=request.written,
+                cells=[self.cell.id],
+                components=extensions_of(self.cell, request.component),
+                torch=request.torch,
+                out=out,
+                arguments=[*self.subject.arguments_at(commit), *(["--torch", request.torch] if request.torch else [])],
+                project=request.project,
+            )
+            with self._progress(context, f"preflight of {short(commit)}") as progress:
+                result = preflight_without_inventory(context, asked, progress)
+            _stop_at_machine_faults(commit, [*result.faults, *_of_machine(result.record.findings, out)])
+
+        return read_json(self._once(commit, "preflight", make) / RECORD, Preflight)
+
+    def place(self, commit: str, means: Means) -> Path:
+        return self.folder / f"{means}-{digest(commit)[:16]}"
+
     def _once(self, commit: str, means: Means, make: Callable[[Context, Path], None]) -> Path:
-        place, draft = self.folder / f"{means}-{commit[:16]}", self.folder / "draft"
+        place, draft = self.place(commit, means), self.folder / "draft"
         if not place.exists():
             self.fresh.add((commit, means))
             make(self.new_context(), empty_folder(draft))
@@ -91,8 +120,14 @@ class Prober:
     @contextmanager
     def _progress(self, context: Context, doing: str) -> Iterator[Progress]:
         context.notify(doing)
-        with watching(context, [self.request.cell]) as progress:
+        with watching(context, [self.cell.id]) as progress:
             yield progress
+
+
+def extensions_of(cell: Cell, moving: str | None) -> list[str]:
+    """The component that moves, if it is a torch extension; otherwise the extensions that need it."""
+    names = [name for name, part in cell.components.items() if part.recipe == "torch-extension"]
+    return [moving] if moving and moving in names else [name for name in names if moving in needed_by(cell, [name])]
 
 
 def _of_machine(findings: Sequence[Finding], folder: Path) -> list[str]:
@@ -107,27 +142,31 @@ def _stop_at_machine_faults(commit: str, causes: Sequence[MachineError | str]) -
     """Such a fault says nothing about the commit, so it must not become a verdict."""
     if causes:
         raise MachineError(
-            f"the search stopped at {commit[:12]}: {causes[0]}. The same command resumes it; "
-            f"add '--skip {commit[:12]}' if that commit is itself the cause"
+            f"the search stopped at {short(commit)}: {causes[0]}. The same command resumes it; "
+            f"add '--skip {short(commit)}' if that one is itself the cause"
         )
 
 
 @contextmanager
-def prober_for(new_context: Callable[[], Context], request: BisectRequest, cell: Cell) -> Iterator[Prober]:
+def prober_for(
+    new_context: Callable[[], Context], request: BisectRequest, subject: Subject, cell: Cell
+) -> Iterator[Prober]:
     """Its folder outlives an interruption or a machine fault. After an answer it goes: failures are never reused."""
     context = new_context()
-    if obstacle := context.toolchains.obstacle(cell):
+    if not request.preflight_only and (obstacle := context.toolchains.obstacle(cell)):
         raise MachineError(f"cannot build {cell.id} here: it {obstacle}")
     with context.trees.objects.scratch() as scratch:
         inputs = keep_inputs(context, request.matrix, RunFolder(scratch))
-    machine = (context.toolchains.ready(cell).executor.identity, context.once("gpus", detect_gpus))
+    machine: object = (request.torch, pins().model_dump_json())
+    if not request.preflight_only:
+        machine = (context.toolchains.ready(cell).executor.identity, context.once("gpus", detect_gpus))
     key = digest(
         code_digest(with_suites=True),
         inputs,
         machine,
         cell.id,
         request.component,
-        request.bad,
+        (request.good, request.bad, request.index),
         request.test,
         request.finding,
     )
@@ -136,8 +175,8 @@ def prober_for(new_context: Callable[[], Context], request: BisectRequest, cell:
         folder = root / key[:16]
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            yield Prober(new_context, request, folder)
-        except BadInput:
+            yield Prober(new_context, request, subject, cell, folder)
+        except (BadInput, MissingTool):
             _forget(folder)
             raise
         _forget(folder)

@@ -96,6 +96,10 @@ class BuildFailure:
             return Judgement("skip", f"it is broken in another way: {prediction.findings[0].message}")
         return Judgement("good", "no fault found") if prediction.cells[0].verdict == "no-fault-found" else None
 
+    def judge_by_preflight(self, prediction: Preflight) -> Judgement:
+        """Where no build will follow."""
+        return self.foresee(prediction) or Judgement("skip", "; ".join(prediction.cells[0].reasons[:2]))
+
 
 @dataclass(frozen=True)
 class SuiteFailure:

@@ -61,10 +61,13 @@ def newest_rocm(
     return str(max(newer)), {index: offered[max(newer)] for index, offered in offers}
 
 
-def versions_between(index: str, system: str, oldest: str, newest: str) -> dict[str, str]:
-    """Oldest first, with the ends, each with the index that has it. Only the streams of the two ends count."""
+def versions_between(index: str, system: str, oldest: str, newest: str, *, exact: bool) -> dict[str, str]:
+    """Oldest first, with the ends, each with the index that has it. Only the streams of the two ends count.
+
+    Unless `exact`, one of AMD's indexes also stands for the others that hold those streams.
+    """
     offered: dict[Version, str] = {}
-    for place in dict.fromkeys([index_for(index, newest), index_for(index, oldest)]):
+    for place in [index] if exact else dict.fromkeys([index_for(index, newest), index_for(index, oldest)]):
         offered |= dict.fromkeys(_versions(place, frozenset([system])) or (), place)
     if not offered:
         raise BadInput(f"{without_credentials(index)} has no package 'rocm' for {system}")

@@ -43,14 +43,18 @@ class _QuietHandler(SimpleHTTPRequestHandler):
         pass
 
 
+def publish_rocm(folder, version, files=ROCM_SDK):
+    extras, metadata = ("libraries", "devel", "device-gfx942"), []
+    for extra in extras:
+        write_wheel(folder / f"rocm-sdk-{extra}", f"rocm-sdk-{extra}", version)
+        metadata += [f"Provides-Extra: {extra}", f'Requires-Dist: rocm-sdk-{extra}=={version}; extra == "{extra}"']
+    write_wheel(folder / "rocm", "rocm", version, files, metadata)
+
+
 @contextmanager
 def rocm_index(folder):
     """Serves `rocm` and its extras on loopback, and gives the index's address."""
-    extras, metadata = ("libraries", "devel", "device-gfx942"), []
-    for extra in extras:
-        write_wheel(folder / f"rocm-sdk-{extra}", f"rocm-sdk-{extra}", ROCM)
-        metadata += [f"Provides-Extra: {extra}", f'Requires-Dist: rocm-sdk-{extra}=={ROCM}; extra == "{extra}"']
-    write_wheel(folder / "rocm", "rocm", ROCM, ROCM_SDK, metadata)
+    publish_rocm(folder, ROCM)
     with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(_QuietHandler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
