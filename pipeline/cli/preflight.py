@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--budget",
         type=_seconds,
         metavar="TIME",
-        help=f"for compiling each component of a cell, such as 10m (default: {DEFAULT_BUDGET}s; none for extensions)",
+        help=f"for compiling each component of a cell, such as 10m (default with --inventory: {DEFAULT_BUDGET}s)",
     )
     parser.add_argument("--shard", type=shard, metavar="N/M", help="compile this part of the stale objects")
     parser.add_argument(

@@ -10,7 +10,7 @@ from pipeline.inventory.ninja import Edge
 from pipeline.inventory.tree import BuildTree
 from pipeline.preflight.account import share
 from pipeline.preflight.differences import Differences, objects_behind
-from pipeline.preflight.examine import DEFAULT_BUDGET, ComponentResult, failure, generate, ran_out
+from pipeline.preflight.examine import ComponentResult, failure, generate, ran_out
 from pipeline.preflight.ninja_subset import Runner, made
 from pipeline.record.preflight import Checked
 from pipeline.stages.base import Stage, StageResult, Task
@@ -18,6 +18,7 @@ from pipeline.stages.check_configuration import configured_tree
 from pipeline.stages.workspace import place_in_tree
 from pipeline.text import counted, listed
 
+_DEFAULT_BUDGET = 600  # seconds; one of torch's kernels can take minutes
 _CONFIGURED = "checked its patches and its configuration"
 
 
@@ -61,11 +62,11 @@ class CompileDifferences(Stage):
             changed |= _generated_from(tree, to_run, changed)
             behind = objects_behind(tree, changed, [edge for edge in objects if edge not in self._wanted])
             self._wanted |= {edge: name.rpartition("/")[2] for edge, name in behind.items()}
-        seconds = DEFAULT_BUDGET if self.budget is None else deadline - time.monotonic()
+        seconds = _DEFAULT_BUDGET if self.budget is None else deadline - time.monotonic()
         finished = {*to_run, *made(graph)}
         done = runner.edges("compile", graph, with_prerequisites(graph, list(self._wanted), finished), seconds)
         if ran_out(done):
-            budget = DEFAULT_BUDGET if self.budget is None else self.budget
+            budget = _DEFAULT_BUDGET if self.budget is None else self.budget
             return self._incomplete(tree, f"the budget of {budget:g} s ran out")
         result = self._incomplete(tree) if done.ok else failure(done)
         result.checked = self._checked(tree)
