@@ -11,6 +11,7 @@ from pipeline.inventory.includes import Includes
 from pipeline.inventory.ninja import Edge
 from pipeline.inventory.tree import BuildTree
 from pipeline.plan.expand import needed_by, plan_cells, requested
+from pipeline.record.folder import RunFolder
 from pipeline.sources.overrides import repository_of
 from pipeline.stages.base import Task
 from pipeline.stages.cell_work import CellWork
@@ -58,7 +59,7 @@ def _prepared(task: Task, component: Component) -> str:
         return task.tree
     components = {name: work.cell.components[name] for name in needed_by(work.cell, [task.name])}
     cell = replace(work.cell, components=components | {task.name: component}, suites={})
-    other = CellWork(work.context, work.matrix, cell, work.folder.baseline, purpose=work.purpose)
+    other = CellWork(work.context, work.matrix, cell, RunFolder(task.folder / "pin"), purpose=work.purpose)
     prepare_cells(work.context, [other])
     if other.stopped:
         findings = other.components[task.name].findings

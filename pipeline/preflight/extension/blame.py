@@ -36,6 +36,7 @@ class TorchSource:
 
     files: Collection[str]  # of its source
     earlier: Collection[str] = ()  # files that it had before the change
+    is_exact: bool = False  # the compilers are the build's own too, so an error in any header is one of the build
 
     def has_lost(self, header: str) -> bool:
         return _holds(self.earlier, header) and not _holds(self.files, header)
@@ -107,13 +108,14 @@ def blame(
         return Blamed(place)
     if _NVCC_FLAG.search(error.message):
         return Blamed(None, "setup.py passes a flag of nvcc's on ROCm too.")
-    if not control_compiles():
+    is_exact = bool(project.torch and project.torch.is_exact)
+    if not (is_exact or control_compiles()):
         where = f"{error.location}: " if error.location else ""
         return f"a file with none of the project's code fails too: {where}{error.message}"
     frames = [*_notes(after), *_instantiations(before), *reversed(_include_chain(before))]
     place = next(filter(None, map(project.place, frames)), None)
-    remark = f"The error is at {error.location}, which compiles without this code." if error.location else None
-    return Blamed(place, remark)
+    remark = f"The error is at {error.location}{'' if is_exact else ', which compiles without this code'}."
+    return Blamed(place, remark if error.location else None)
 
 
 def outside_includes(preprocessed: Iterable[str], project: Project) -> list[str]:

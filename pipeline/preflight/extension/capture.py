@@ -66,7 +66,9 @@ def capture(toolchain: ExtensionToolchain, job: Job, output: CellOutput, *, has_
 
 def _step(toolchain: ExtensionToolchain, job: Job, has_gpu: bool) -> Step:
     env = TorchExtension().environment(job) | {"PYTORCH_ROCM_ARCH": ";".join(job.cell.targets), "MAX_JOBS": "1"}
-    del env["BUILD_VERSION"]  # only a real build can fill it in
+    file = job.folders["src"].path / "version.txt"  # the part after the `+` is known only to a real build
+    stated = file.read_text("utf-8-sig", "replace").split() if file.is_file() else []
+    env["BUILD_VERSION"] = job.component.version or next(iter(stated), "0.0.0")
     env |= {"PYTHONUTF8": "1", "PYTHONDONTWRITEBYTECODE": "1", **job.component.options}
     words = [f"${{needs.{TORCH}}}", f"${{build}}/{_REPORT}", "${scripts}/extension_graph.py"]
     words += [f"--modules=${{needs.{name}}}" for name in toolchain.folders if name != TORCH]

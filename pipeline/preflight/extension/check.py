@@ -92,7 +92,7 @@ def _configure(context: Context, extension: Extension, job: Job) -> None:
     job.make_folders()
     context.trees.checkout(extension.tree, job.folders["src"].path)
     captured = extension.captured = capture(toolchain, job, extension.output, has_gpu=extension.has_gpu)
-    wanted = rocm.version if rocm and not toolchain.is_the_cells else None
+    wanted = rocm.version if rocm and not (toolchain.torch and toolchain.torch.is_exact) else None
     other_rocm = wanted if wanted and wanted.split(".")[:2] != captured.hip.split(".")[:2] else None
     copy = extension.copy = Copy(context, toolchain.executor, job, extension.output, other_rocm, toolchain.torch)
     host_arch = next(iter(toolchain.cell.targets), "")

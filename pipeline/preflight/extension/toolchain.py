@@ -29,7 +29,6 @@ class ExtensionToolchain:
     executor: Executor
     folders: Mapping[str, Path]  # torch, hipified, and each Python module
     torch: TorchSource | None = None  # if the headers are a changed torch's, not a wheel's
-    is_the_cells: bool = False  # if not, it is the pinned image
 
 
 def pins() -> Matrix:
@@ -70,7 +69,7 @@ def toolchain_with_headers(work: CellWork, headers: str, source: TorchSource) ->
     else:
         cell = _pinned_cell(context)
     executor = context.toolchains.ready(work.cell if is_the_cells else cell).executor
-    return ExtensionToolchain(cell, executor, _folders(context, headers), source, is_the_cells)
+    return ExtensionToolchain(cell, executor, _folders(context, headers), replace(source, is_exact=is_the_cells))
 
 
 def _pinned_cell(context: Context) -> Cell:

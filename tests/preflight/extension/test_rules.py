@@ -1,11 +1,12 @@
 """What needs no container: refusals, the cutting of commands into passes, and blame."""
 
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 from pipeline.diagnose.logs import diagnose_log
-from pipeline.preflight.extension.blame import Blamed, Project, blame, outside_includes
+from pipeline.preflight.extension.blame import Blamed, Project, TorchSource, blame, outside_includes
 from pipeline.preflight.extension.capture import Command
 from pipeline.preflight.extension.passes import passes_of
 from pipeline.record.findings import Location
@@ -70,12 +71,18 @@ def judge(tmp_path):
         str(source), str(source), ["main.cpp", "elsewhere/own.h", "src/tones/a.h", "src/hip/a.h"], ["src"]
     )
 
-    def run(text, *flags, control=True, other_rocm=None):
+    def run(text, *flags, control=True, other_rocm=None, torch=None):
         (source / "main.cpp").write_text(text)
         argv = ["g++", "-fsyntax-only", f"-I{include}", *flags, source / "main.cpp"]
         (tmp_path / "log").write_bytes(subprocess.run(argv, capture_output=True).stderr)
         error = diagnose_log(tmp_path / "log", failed=True)[0]
-        return blame(error, (tmp_path / "log").read_text().split("\n"), project, lambda: control, other_rocm)
+        return blame(
+            error,
+            (tmp_path / "log").read_text().split("\n"),
+            replace(project, torch=torch),
+            lambda: control,
+            other_rocm,
+        )
 
     return run
 
@@ -93,6 +100,13 @@ def test_a_header_that_is_missing_under_the_project_s_own_include_folder(judge):
     assert "would be under src/tones" in judge("#include <tones/absent.h>\n").why
     assert "is in neither" in judge("#include <hip/absent.h>\n")
     assert "is in neither" in judge("#include <codecs/absent.h>\n")
+
+
+def test_an_error_in_a_changed_torch_s_header_is_certain_only_with_the_build_s_own_compilers(judge, tmp_path):
+    (tmp_path / "torch/include/c10/Broken.h").write_text("Absent value;\n")
+    text = "\n#include <c10/Broken.h>\n"
+    assert "fails too" in judge(text, control=False, torch=TorchSource([]))
+    assert judge(text, control=False, torch=TorchSource([], is_exact=True)).place == Location("main.cpp", 2)
 
 
 def test_a_flag_is_the_project_s_fault_only_if_it_is_nvcc_s(judge):
