@@ -15,6 +15,7 @@ _TIME = rf"(?:{_DATE})?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d| \d{{4}}(?=
 _WRAPPERS = (
     r"[^\t]{1,200}\t[^\t]{1,200}\t\ufeff?(?=\d{4}-\d\d-\d\dT)",  # gh run view --log
     rf" *(?:{_TIME}|\[{_TIME}\])(?: |$)",
+    r" *\| (?=\[\d{4}-\d\d-\d\dT)",  # copied from Buildkite's page
     r" *#\d+ (?:\d+\.\d+(?: |$)|(?=ERROR))|\d+\.\d{1,3}(?:[ \t]|$)| ?=> => # ",  # BuildKit, and its recap
     r" *\d+(?::\d+)?>",  # MSBuild
     r" *\d+: ",  # ctest --verbose

@@ -81,6 +81,7 @@ WRAPPERS = {
     "actions": prefixed("2026-01-05T10:00:00.1234567Z "),
     "gh": prefixed("build (gfx942)\tCompile\t2026-01-05T10:00:00.1234567Z "),
     "jenkins": prefixed("[2026-01-05T10:00:00.123Z] "),
+    "buildkite page": prefixed("  | [2026-01-05T10:00:00Z] "),
     "buildkit": prefixed("#12 104.2 "),
     "msbuild": prefixed("  7>"),
     "pip": prefixed("      "),

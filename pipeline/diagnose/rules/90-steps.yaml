@@ -74,7 +74,7 @@ rules:
     summary: a test crashed
     text: [Fatal Python error, Windows fatal exception, Segmentation fault, (core dumped), "Received signal: SIG", terminate called,
            "***Exception", "' crashed while running", double free or corruption, stack smashing detected, "(): invalid ", "malloc(): ", "corrupted size vs",
-           "Exception Code: 0x"]
+           "Exception Code: 0x", Unhandled exception]
 
   - name: test-failed
     kind: test
