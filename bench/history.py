@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bench.measure import PRODUCT, Cost, Row, timed
 from pipeline.history.adding import add
-from pipeline.history.entries import Entry, entries_of
+from pipeline.history.entries import RunEntry, entries_of
 from pipeline.record.suites import Result
 from tests.support.browser import chromium
 from tests.support.nights import night
@@ -68,7 +68,7 @@ def measure(scale: float = 1, nights: int = NIGHTS, keep: Path | None = None) ->
         db, page = (keep or Path(scratch)) / "main.db", (keep or Path(scratch)) / "history.html"
         runs = write_nights(Path(scratch), nights, tests)
 
-        def all_but_the_last() -> Iterator[Entry]:
+        def all_but_the_last() -> Iterator[RunEntry]:
             for _, run in zip(range(nights - 1), runs, strict=False):
                 yield from entries_of([run], None, None, None)
                 shutil.rmtree(run)

@@ -6,7 +6,7 @@ from typing import TextIO
 from pipeline.redaction import mask
 from pipeline.text import printable
 
-# The runner's comparisons may pass over invisible characters, so those cannot stay to disguise a command.
+# The runner may ignore invisible characters, so they are removed: they could disguise a command.
 _INVISIBLE = re.compile("[\u00ad\u034f\u180e\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff]")
 _COMMAND_START = re.compile(r"^([^\S\n]*)::", re.MULTILINE)
 
@@ -22,7 +22,7 @@ def one_line(text: str) -> str:
 
 
 def write_line(file: TextIO, line: str) -> None:
-    """A pipe on Windows cannot encode every test's name."""
+    """Writes a line even if the stream cannot encode it, as a Windows pipe cannot for some test names."""
     encoding = file.encoding or "utf-8"
     file.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
     file.flush()

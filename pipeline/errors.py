@@ -1,4 +1,4 @@
-"""Exit statuses, and the refusals that end a command early."""
+"""Exit statuses, and the errors that end a command early."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,8 +15,11 @@ class Exit(IntEnum):
     INCOMPLETE = 4
 
 
+VERDICTS = {Exit.PASSED: "passed", Exit.FAILED: "failed", Exit.INCOMPLETE: "incomplete"}
+
+
 def worst(statuses: Iterable[Exit]) -> Exit:
-    """The status to exit with when several hold."""
+    """Returns the status to exit with when several apply."""
     order = (Exit.BAD_INPUT, Exit.FAILED, Exit.MACHINE, Exit.INCOMPLETE, Exit.PASSED)
     return min(statuses, key=order.index, default=Exit.PASSED)
 
@@ -66,7 +69,7 @@ class MachineError(PipelineError):
 
     @property
     def reason(self) -> str:
-        """As a run records it, for what did not run."""
+        """The text that a run records as the reason why something did not run."""
         return str(self)
 
 

@@ -1,4 +1,4 @@
-"""Work that many cells ask for and one does."""
+"""Memoises work across threads, so that it is done once however many cells ask for it."""
 
 import threading
 from collections.abc import Callable, Hashable

@@ -124,7 +124,7 @@ class Object:
                 found.defined[name] = found.defined[name]._replace(exported=True)
 
 
-class Image:
+class PeImage:
     def __init__(self, data: Data) -> None:
         self.data = data
         start = int.from_bytes(data[60:64], "little")

@@ -47,7 +47,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def run_and_exit() -> NoReturn:
-    """Start-up makes over 100,000 objects that live to the end, so searching them for garbage would only slow it."""
+    """Runs `main` with less garbage collection, since start-up makes over 100,000 objects that live to the end."""
     gc.set_threshold(250_000)
     status = main()
     gc.freeze()
@@ -60,12 +60,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so SIGTERM cleans up as Ctrl-C does
     try:
         return _dispatch(words)
-    except PipelineError as refusal:
-        return _refuse(refusal, as_json="--json" in words)
+    except PipelineError as error:
+        return _refuse(error, as_json="--json" in words)
     except BrokenPipeError:
         return INTERRUPTED
     except OSError as error:
-        return _refuse(_as_refusal(error), as_json="--json" in words)
+        return _refuse(_as_pipeline_error(error), as_json="--json" in words)
     except UnicodeEncodeError as error:
         name = error.object[max(0, error.start - 80) : error.end + 80]
         return _refuse(BadInput(f"the name {name!a} is not UTF-8; rename it"), as_json="--json" in words)
@@ -79,7 +79,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         reset_secrets()
 
 
-def _as_refusal(error: OSError) -> PipelineError:
+def _as_pipeline_error(error: OSError) -> PipelineError:
     import shutil
 
     if isinstance(error, shutil.Error) and isinstance(error.args[0], list):  # copytree's, one for each file
@@ -124,8 +124,8 @@ def _without_command(words: list[str]) -> int:
     return 0
 
 
-def _refuse(refusal: PipelineError, *, as_json: bool) -> int:
-    return _stop(refusal.problems, refusal.status, as_json=as_json)
+def _refuse(error: PipelineError, *, as_json: bool) -> int:
+    return _stop(error.problems, error.status, as_json=as_json)
 
 
 def _stop(problems: Sequence[Problem], status: int, *, as_json: bool) -> int:

@@ -29,8 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a library, wheel or folder that provides symbols and is not audited itself",
     )
-    parser.add_argument("--target", action="append", default=[], metavar="GFX", help="fail without code for this")
-    parser.add_argument("--kernel", action="append", default=[], metavar="GLOB", help="fail if a target lacks this")
+    parser.add_argument("--target", action="append", default=[], metavar="GFX", help="fail if this target has no code")
+    parser.add_argument(
+        "--kernel", action="append", default=[], metavar="GLOB", help="fail if a target lacks this kernel"
+    )
     parser.add_argument(
         "--expect",
         action="append",

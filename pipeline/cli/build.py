@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> Exit:
 
 
 def _arguments(args: argparse.Namespace) -> list[str]:
-    """Those that decide what is built, for the command that reproduces a failure."""
+    """Returns the arguments that decide what is built, for the command that reproduces a failure."""
     inputs = ["--from", str(args.origin)] if args.origin else [args.matrix] if args.matrix else []
     words = [*inputs, *try_arguments(args), *(["--executor", args.executor] if args.executor else [])]
     return [without_credentials(word) for word in words]

@@ -18,11 +18,17 @@ from pipeline.store.trimming import choose, pieces, remove
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--older-than", type=_amount(parse_seconds), default="14d", metavar="AGE", help="unused so long (default: 14d)"
+        "--older-than",
+        type=_amount(parse_seconds),
+        default="14d",
+        metavar="AGE",
+        help="remove what has been unused for this long (default: 14d)",
     )
-    parser.add_argument("--max-size", type=_amount(parse_bytes), metavar="SIZE", help="then down to this, such as 50G")
-    parser.add_argument("--all", action="store_true", help="everything")
-    parser.add_argument("--dry-run", action="store_true", help="say what would go, and remove nothing")
+    parser.add_argument(
+        "--max-size", type=_amount(parse_bytes), metavar="SIZE", help="then trim to this size, such as 50G"
+    )
+    parser.add_argument("--all", action="store_true", help="remove everything")
+    parser.add_argument("--dry-run", action="store_true", help="list what would be removed, and remove nothing")
 
 
 def _amount(parse: Callable[[str], int]) -> Callable[[str], int]:
@@ -37,7 +43,7 @@ def _amount(parse: Callable[[str], int]) -> Callable[[str], int]:
 
 def run(args: argparse.Namespace) -> Exit:
     root = cache_root()
-    with nullcontext() if args.dry_run else Store(root).alone():
+    with nullcontext() if args.dry_run else Store(root).exclusive_use():
         found = list(pieces(root, work_root(root)))
         since = math.inf if args.all else time.time() - args.older_than
         gone = choose(found, unused_since=since, max_size=args.max_size)

@@ -12,7 +12,7 @@ from pipeline.errors import BadInput, Exit
 from pipeline.record.folder import RunFolder
 from pipeline.report.comment import comment_markdown, comment_marker
 from pipeline.report.view import View
-from pipeline.sources.github_api import Refused
+from pipeline.sources.github_api import AccessDenied
 from pipeline.sources.github_comments import pull_request_head, put_comment
 
 
@@ -50,7 +50,7 @@ def _post(args: argparse.Namespace, marker: str, body: str) -> str | None:
         if not commit or pull_request_head(repository, args.pull_request).startswith(commit):
             return put_comment(repository, args.pull_request, marker, body)
         progress("The pull request has a newer commit, so its comment was left for that commit's run.")
-    except Refused:
+    except AccessDenied:
         if not summary:
             raise
         progress("The token may not comment: a fork's is read-only, and others need `pull-requests: write`.")

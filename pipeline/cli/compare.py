@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from pipeline.cli.output import print_json, say
-from pipeline.errors import Exit
+from pipeline.errors import VERDICTS, Exit
 from pipeline.record.comparison import Change, Comparison, TimingChange
 from pipeline.record.folder import RunFolder
 from pipeline.record.marks import Mark
@@ -17,7 +17,6 @@ from pipeline.suites.plugin.ids import module_of
 from pipeline.suites.sides import compare
 from pipeline.text import counted
 
-_VERDICTS = {Exit.PASSED: "passed", Exit.FAILED: "failed", Exit.INCOMPLETE: "incomplete"}
 _SECTIONS = (
     "New failures",
     "Lost coverage",
@@ -33,7 +32,7 @@ _GROUPS_SHOWN, _TESTS_SHOWN = 30, 3
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", metavar="BEFORE", help="a run, RUN#CELL, a JUnit or benchmark file, or a folder")
-    parser.add_argument("after", metavar="AFTER", help="the same, for the side that is judged")
+    parser.add_argument("after", metavar="AFTER", help="the newer side, in any of those forms")
     parser.add_argument("--all", action="store_true", help="name every test, not the first few of each group")
     parser.add_argument(
         "--history", type=Path, metavar="FILE.db", help="mark failures as new, already failing or flaky"
@@ -46,11 +45,11 @@ def run(args: argparse.Namespace) -> Exit:
     status = exit_status(comparison)
     marks = _marks(args.history, comparison, args.after) if args.history else None
     if args.json:
-        print_json({"verdict": _VERDICTS[status], **structs.asdict(comparison), "marks": marks})
+        print_json({"verdict": VERDICTS[status], **structs.asdict(comparison), "marks": marks})
     else:
         say(
             "\n".join(
-                [*_lines(comparison, marks or [], everything=args.all), f"{_VERDICTS[status]}: {_summary(comparison)}"]
+                [*_lines(comparison, marks or [], everything=args.all), f"{VERDICTS[status]}: {_summary(comparison)}"]
             )
         )
     return status

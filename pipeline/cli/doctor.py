@@ -17,7 +17,7 @@ from pipeline.text import listed
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_matrix(parser)
     add_select(parser)
-    parser.add_argument("--executor", choices=("docker", "host"), help="judge for this executor")
+    parser.add_argument("--executor", choices=("docker", "host"), help="check the machine for this executor")
 
 
 def run(args: argparse.Namespace) -> Exit:

@@ -1,4 +1,4 @@
-"""`history`: store many runs in one SQLite file, and ask since when something has been so."""
+"""`history`: store many runs in one SQLite file, and show since when a test has failed or been flaky."""
 
 import argparse
 from pathlib import Path

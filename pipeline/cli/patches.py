@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.cli.output import print_json, progress, say
 from pipeline.cli.subcommands import Subcommand
-from pipeline.errors import BadInput, Exit
+from pipeline.errors import VERDICTS, BadInput, Exit
 from pipeline.text import counted
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from pipeline.patches.status import Status
     from pipeline.sources.trees import Trees
 
-_VERDICTS = {Exit.PASSED: "passed", Exit.FAILED: "failed", Exit.INCOMPLETE: "incomplete"}
 _REF = "a branch, tag or commit; also URL#REF, COMPONENT=REF, or 'pin' (the default); may repeat"
 
 
@@ -40,7 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     export.add_argument("--force", action="store_true", help="replace the branch")
     for action in (status, refresh):
         action.add_argument("--component", action="append", default=[], metavar="NAME", help="only this; may repeat")
-        action.add_argument("--hipified", type=Path, metavar="FOLDER", help="the pin after hipify, for such patches")
+        action.add_argument(
+            "--hipified", type=Path, metavar="FOLDER", help="a hipified checkout, to check after-hipify patches"
+        )
     for action in (status, refresh, export):
         action.add_argument("--cell", action="append", default=[], metavar="GLOB", help="only these cells; may repeat")
     for action in actions.choices.values():
@@ -59,7 +60,9 @@ def _add_arguments_of_add(add: argparse.ArgumentParser) -> None:
     add.add_argument("--upstream", metavar="URL")
     add.add_argument("--remove-when", metavar="TEXT")
     add.add_argument("--promise-test", action="append", default=[], metavar="GLOB", help="tests that start passing")
-    add.add_argument("--promise-symbol", action="append", default=[], metavar="NAME", help="one that starts linking")
+    add.add_argument(
+        "--promise-symbol", action="append", default=[], metavar="NAME", help="a symbol that starts linking"
+    )
 
 
 def run(args: argparse.Namespace) -> Exit:
@@ -94,7 +97,7 @@ def _status(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Ex
 
 def _show_status(args: argparse.Namespace, status: "Status", **more: object) -> Exit:
     if args.json:
-        print_json({"verdict": _VERDICTS[status.exit], "patches": status.rows, "findings": status.findings, **more})
+        print_json({"verdict": VERDICTS[status.exit], "patches": status.rows, "findings": status.findings, **more})
         return status.exit
     width, heading = max((len(row.patch) for row in status.rows), default=0), None
     for row in status.rows:
@@ -106,7 +109,7 @@ def _show_status(args: argparse.Namespace, status: "Status", **more: object) -> 
         say(f"  {row.patch:<{width}}  {row.state.replace('-', ' '):<13}  {row.detail}".rstrip())
     states = [row.state.replace("-", " ") for row in status.rows]
     counts = ", ".join(f"{state} ({states.count(state)})" for state in dict.fromkeys(states))
-    say(f"{_VERDICTS[status.exit]}: {counts or 'no patches'}")
+    say(f"{VERDICTS[status.exit]}: {counts or 'no patches'}")
     return status.exit
 
 
@@ -148,7 +151,7 @@ def _refresh(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> E
     states = {row.state for row in rows}
     status = Exit.FAILED if "conflict" in states else Exit.INCOMPLETE if "not-checked" in states else Exit.PASSED
     if args.json:
-        print_json({"verdict": _VERDICTS[status], "patches": rows})
+        print_json({"verdict": VERDICTS[status], "patches": rows})
         return status
     for row in rows:
         notes = [row.state.replace("-", " "), row.detail, "checksum written" if row.new_checksum else ""]
@@ -181,7 +184,7 @@ def _export(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Ex
     status = Exit.FAILED if result.findings else Exit.PASSED
     if args.json:
         commits = [{"id": commit, "patch": patch} for commit, patch in result.commits]
-        print_json({"verdict": _VERDICTS[status], "branch": to.branch, **vars(result), "commits": commits})
+        print_json({"verdict": VERDICTS[status], "branch": to.branch, **vars(result), "commits": commits})
     elif result.findings:
         say("\n".join(finding.message for finding in result.findings))
         say("no branch was written; run 'rocm-pipeline patches refresh' first")

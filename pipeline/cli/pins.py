@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.cli.output import print_json, progress, say
 from pipeline.cli.subcommands import Subcommand
-from pipeline.errors import Exit
+from pipeline.errors import VERDICTS, Exit
 from pipeline.text import counted
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from pipeline.pins.move import Moves
 
 _ANY_PINS = "a matrix, related_commits, a PyTorch checkout, ci_commit_pins, a TheRock manifest, a torch wheel or a run"
-_VERDICTS = {Exit.PASSED: "passed", Exit.FAILED: "failed", Exit.INCOMPLETE: "incomplete"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,11 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     diff.add_argument("before", metavar="BEFORE", help=_ANY_PINS)
     diff.add_argument("after", metavar="AFTER")
     for action in (check, diff):
-        action.add_argument("--offline", action="store_true", help="ask no repository")
+        action.add_argument("--offline", action="store_true", help="contact no repository")
     for action in (update, take, export):
         action.add_argument("matrix", nargs="?", default="default", metavar="MATRIX", help="(default: default)")
         action.add_argument("--cell", action="append", default=[], metavar="GLOB", help="only these cells' pins")
-        action.add_argument("--component", action="append", default=[], metavar="NAME", help="or a toolchain")
+        action.add_argument(
+            "--component", action="append", default=[], metavar="NAME", help="only this component or toolchain"
+        )
         action.add_argument("--dry-run", action="store_true", help="list the changes, and write nothing")
 
 
@@ -54,7 +55,7 @@ def _check(args: argparse.Namespace) -> Exit:
     result = check_pins(found.pins, found.trusted_owners + args.trust, hosts, datetime.now(UTC).date())
     status = Exit.FAILED if result.findings else Exit.INCOMPLETE if result.not_checked and hosts else Exit.PASSED
     if args.json:
-        print_json({"verdict": _VERDICTS[status], "pins": len(found.pins), **vars(result)})
+        print_json({"verdict": VERDICTS[status], "pins": len(found.pins), **vars(result)})
         return status
     for finding in result.findings:
         say(f"{finding.location}: {finding.kind}: {finding.message}")
@@ -63,7 +64,7 @@ def _check(args: argparse.Namespace) -> Exit:
     for item in result.not_checked:
         say(f"not checked: {item.pin}, {item.what}: {item.reason}")
     counts = counted(len(found.pins), "pin"), counted(len(result.findings), "finding")
-    say(f"{_VERDICTS[status]}: {', '.join(counts)}, {counted(len(result.not_checked), 'check')} not made")
+    say(f"{VERDICTS[status]}: {', '.join(counts)}, {counted(len(result.not_checked), 'check')} not made")
     return status
 
 
@@ -115,7 +116,7 @@ def _diff(args: argparse.Namespace) -> Exit:
     differences = diff_pins(read_pins(args.before, hosts), read_pins(args.after, hosts), hosts)
     status = Exit.INCOMPLETE if hosts and any(one.not_listed for one in differences) else Exit.PASSED
     if args.json:
-        print_json({"verdict": _VERDICTS[status], "changes": differences})
+        print_json({"verdict": VERDICTS[status], "changes": differences})
         return status
     for difference in differences:
         _say_difference(difference)

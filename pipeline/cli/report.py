@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Exit:
     if preflights := find_preflights(args.runs):
-        from pipeline.cli.preflight import show_preflight  # merging runs does not need all that this brings
+        from pipeline.cli.preflight import show_preflight  # imported late: merging runs does not need it
         from pipeline.preflight.merge import merge_preflights
 
         if args.gate or args.history:

@@ -24,7 +24,7 @@ def add_matrix(parser: argparse.ArgumentParser) -> None:
 def add_select(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cell", action="append", default=[], metavar="GLOB", help="only these cells; may repeat")
     parser.add_argument(
-        "--component", action="append", default=[], metavar="NAME", help="only this and what it needs; may repeat"
+        "--component", action="append", default=[], metavar="NAME", help="only this and its dependencies; may repeat"
     )
 
 

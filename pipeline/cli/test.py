@@ -15,7 +15,7 @@ from pipeline.suites.findings import probe_notes, tests_of_finding
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="its record is brought up to date")
+    parser.add_argument("run", type=Path, metavar="RUN", help="the run to test; its record is updated")
     add_select(parser)
     add_machine_options(parser)
     parser.add_argument("--suite", action="append", default=[], metavar="NAME", help="only this suite; may repeat")

@@ -18,8 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     pack.add_argument("archive", type=Path, metavar="FILE.tar")
     pack.add_argument("--no-artifacts", action="store_true", help="leave out the wheels and libraries")
     unpack = actions.add_parser("unpack", help="turn packed runs into folders again")
-    unpack.add_argument("archives", nargs="+", type=Path, metavar="FILE.tar", help="or a folder of them")
-    unpack.add_argument("--out", type=Path, required=True, metavar="DIR", help="gets a folder for each")
+    unpack.add_argument("archives", nargs="+", type=Path, metavar="FILE.tar", help="a packed run, or a folder of them")
+    unpack.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="each run is unpacked into a folder in it"
+    )
     unpack.add_argument("--as-one", action="store_true", help="merge them, so that DIR itself is the run")
     last = actions.add_parser("last-good", help="download the packed run of a workflow's last success on a branch")
     history = actions.add_parser("history", help="download the newest history of a workflow on a branch")

@@ -1,4 +1,4 @@
-"""YAML whose values remember where they stand.
+"""Reads YAML into values that know their file, line and column.
 
 Every scalar stays text, so `2.10` and an all-digit commit id survive; the schema converts what should be a number.
 """
@@ -46,7 +46,7 @@ class Table(Placed, dict[Text, Any]):
 
 @dataclass
 class Size:
-    """What has been read so far. Files that make one document share it, and so share the limits."""
+    """How much has been read. A matrix and its included files share one count, and so the limits."""
 
     values: int = 0
     characters: int = 0

@@ -1,4 +1,4 @@
-"""Changes to the characters of single values, with the rest of a file left byte for byte."""
+"""Edits single YAML values, and leaves every other byte of the file as it is."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _PLAIN = re.compile(r"[\w./][\w./:@+~%=-]*(?<!:)")
 
 
 def read_text(path: Path) -> str:
-    """With its line ends and byte-order mark."""
+    """Returns the file's text, with its line ends and byte-order mark kept."""
     if path.stat().st_size > MAX_BYTES:
         raise BadInput(f"the file is larger than the limit of {MAX_BYTES // 2**20} MiB", path)
     try:
@@ -29,14 +29,14 @@ def read_text(path: Path) -> str:
 
 
 def refuse_installed(path: Path) -> None:
-    """An edit there would be lost at the next upgrade."""
+    """Refuses to edit a file of the installed package, since the next upgrade would undo the edit."""
     installed = shipped("matrices").parent
     if installed.name == "shipped" and path.resolve().is_relative_to(installed):
         raise BadInput("this file is part of the installed package; copy it into your repository first", path)
 
 
 def write_text(path: Path, text: str) -> None:
-    """Whole or not at all, and through a link."""
+    """Writes the file atomically. If the path is a symbolic link, its target is written."""
     with atomic_path(path.resolve()) as draft:
         draft.write_bytes(text.encode())
         shutil.copymode(path, draft)
@@ -52,7 +52,7 @@ class Edit:
 
     @property
     def place(self) -> Text:
-        """The value; else the key, if it has none; else the key before which it is to be added."""
+        """Where the edit goes: the old value, else its key, else the key before which a new entry is added."""
         if isinstance(old := self.table.get(Text(self.key)), Text):
             return old
         return self.table.key(self.key if self.key in self.table else "repository")
@@ -73,7 +73,7 @@ def edited(edits: Sequence[Edit], staying: Sequence[Edit]) -> dict[Path, str]:
                 f"this {edit.key} is shared, and would be {wanted}; give each its own", place.file, place.line
             )
     texts = {file: read_text(file) for file, *_ in unique}
-    for key in sorted(unique, reverse=True):  # from the end, so that earlier places stay right
+    for key in sorted(unique, reverse=True):  # from the end, so that earlier offsets stay valid
         texts[key[0]] = _applied(texts[key[0]], unique[key])
     return texts
 
@@ -97,7 +97,7 @@ def _applied(text: str, edit: Edit) -> str:
 
 
 def _separator(before: str, column: int) -> str:
-    """What goes between a new entry and the key that stood in its place."""
+    """Returns the separator between a new entry and the key that it is inserted before."""
     if re.sub(r"(?:^|\s)#.*", "", before).rstrip().endswith(("{", ",")):
         return ", "
     return ("\r\n" if "\r\n" in before else "\n") + " " * column

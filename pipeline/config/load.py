@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.config.document import Items, Size, Table, Text, read_document
 from pipeline.config.gpus import gpu_names, resolve_gpu
 from pipeline.config.matrix import BACKENDS, SYSTEMS, Matrix
-from pipeline.config.schema import Context, validate
+from pipeline.config.schema import ValidationContext, validate
 from pipeline.config.values import named_path
 from pipeline.errors import BadInput, Problem
 from pipeline.paths import shipped
@@ -42,14 +42,14 @@ def load_matrix(path: Path, *, check_pins: bool = True, check_paths: bool = True
     problems += _repeated_patch_names(document)
     problems += _cycle(document)
     names = {section: _table(document, section).keys() for section in SECTIONS}
-    context = Context(names=names, axes=axes, check_pins=check_pins, check_paths=check_paths)
+    context = ValidationContext(names=names, axes=axes, check_pins=check_pins, check_paths=check_paths)
     public = [*chain(*axes.values()), *chain(*names.values())]
     remember_secrets(credentials(_urls(document, set())), public)
     matrix = validate(Matrix, document, path, context, problems)
     variables = [name for part in matrix.components.values() for name in part.pass_env]
     variables += [name for toolchain in matrix.toolchains.values() for name in toolchain.compiler_cache.pass_env]
     passed = [os.environ.get(name, "") for name in variables]
-    remember_secrets([*passed, *credentials(passed)])  # a test may print what a reused build put into an artifact
+    remember_secrets([*passed, *credentials(passed)])  # a test may print one that a reused artifact holds
     return matrix
 
 
@@ -104,7 +104,7 @@ def _texts(value: Any) -> list[Text]:
 
 
 def _linked_files(names: Any, problems: list[Problem], size: Size) -> Iterator[Table]:
-    """The schema reports a file that does not exist."""
+    """Reads the named files. A missing one is skipped here, because validation reports it."""
     for name in _texts(names):
         try:
             path = named_path(name)
@@ -158,7 +158,7 @@ def _axis_values(document: Table, problems: list[Problem]) -> dict[str, list[str
     gpus = gpu_names(families)
     known = {"gpu": list(gpus), "target": [target for targets in gpus.values() for target in targets], "cell": []}
     known |= {axis: list(values) for axis, values in closed.items()}
-    folded, hints = {axis: set(map(str.lower, values)) for axis, values in closed.items()}, Context()
+    folded, hints = {axis: set(map(str.lower, values)) for axis, values in closed.items()}, ValidationContext()
     for axis, values in given:
         if near := _misspelt_axis(axis):
             problems.append(axis.problem(f"'{axis}' cannot be an axis; did you mean '{near}'?"))
@@ -175,7 +175,7 @@ def _axis_values(document: Table, problems: list[Problem]) -> dict[str, list[str
 
 
 def _misspelt_axis(axis: str) -> str | None:
-    """Any word may be an axis, so a slip in a built-in one would otherwise make a new axis silently."""
+    """Returns the built-in axis that was probably meant. A misspelling would otherwise silently make a new axis."""
     built_in = ("system", "gpu", "backend", "toolchain", "include", "exclude")
     other_words = {"os": "system", "target": "gpu", "targets": "gpu", "family": "gpu", "cell": "include"}
     near = get_close_matches(axis.lower(), built_in, n=1, cutoff=0.8)

@@ -34,7 +34,7 @@ RecipeName = Annotated[
 ]
 _BUILD_WHEELS = ("pytorch", "torch-extension", "triton")
 WHEEL_RECIPES = (*_BUILD_WHEELS, "wheel")
-# All of an existing wheel that is unpacked. The file itself is what gets installed.
+# Only these files of an existing wheel are unpacked. The wheel itself is what gets installed.
 WHEEL_METADATA = ["*.dist-info/**"]
 
 
@@ -313,7 +313,7 @@ class Matrix(Model):
 
 
 def _with_existing_wheel(components: dict[str, Component], name: str) -> dict[str, Component]:
-    """A wheel in a source's place is not built. Nor is a Triton built for it: the wheel names its own."""
+    """Makes the component use a wheel. A torch wheel then depends only on a Triton that is also a wheel."""
     overrides = [override.model_copy(update={"version": None}) for override in components[name].overrides]
     unused: dict[str, Any] = {"patches": [], "version": None, "setup_args": [], "overrides": overrides}
     components[name] = components[name].model_copy(update={"recipe": "wheel", "only": WHEEL_METADATA, **unused})

@@ -12,11 +12,11 @@ from pipeline.config.document import Items, Placed, Table, Text, read_document
 from pipeline.errors import BadInput, Problem
 from pipeline.text import suggestion
 
-MAX_PROBLEMS = 100  # that are listed, and that get a suggestion
+MAX_PROBLEMS = 100  # further problems are not listed, and get no suggestion
 
 
 @dataclass
-class Context:
+class ValidationContext:
     """What validators need beyond their own value. Names come from the raw file, so all errors show at once."""
 
     names: Mapping[str, Collection[str]] = field(default_factory=dict)
@@ -27,13 +27,13 @@ class Context:
     suggested: int = 0
 
     def suggestion(self, word: str, valid: Iterable[str]) -> str:
-        """Each one reads all valid names, so a file with thousands of mistakes gets them only for the first."""
+        """Suggests a valid name for the first MAX_PROBLEMS mistakes only, since each search is slow."""
         self.suggested += 1
         return suggestion(word, valid) if self.suggested <= MAX_PROBLEMS else ""
 
 
-def context_of(info: ValidationInfo) -> Context:
-    return info.context if isinstance(info.context, Context) else Context()
+def context_of(info: ValidationInfo) -> ValidationContext:
+    return info.context if isinstance(info.context, ValidationContext) else ValidationContext()
 
 
 class Model(BaseModel):
@@ -61,12 +61,16 @@ def read_model(model: type[ModelT], path: Path) -> ModelT:
 
 
 def validate(
-    model: type[ModelT], document: Any, path: Path, context: Context | None = None, problems: Sequence[Problem] = ()
+    model: type[ModelT],
+    document: Any,
+    path: Path,
+    context: ValidationContext | None = None,
+    problems: Sequence[Problem] = (),
 ) -> ModelT:
     """Raises every fault of `document` together with the earlier `problems`, in the order of the file."""
     if document is None:
         raise BadInput("the file is empty", path)
-    context, found = context or Context(), list(problems)
+    context, found = context or ValidationContext(), list(problems)
     try:
         value = model.model_validate(document, context=context)
     except ValidationError as error:
@@ -79,7 +83,7 @@ def validate(
     return value
 
 
-def _problem(document: Any, details: ErrorDetails, context: Context) -> Problem:
+def _problem(document: Any, details: ErrorDetails, context: ValidationContext) -> Problem:
     place: Placed = document
     node, trail = document, []
     for step in details["loc"]:

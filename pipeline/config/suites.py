@@ -73,7 +73,7 @@ RunnerName = Annotated[Literal["pytest", "run_test", "gtest", "ctest", "command"
 
 
 class Gate(Model):
-    """What a suite needs. Where one is unmet, the suite is not run, and says why."""
+    """The conditions for running a suite. If one is unmet, the suite is not run and the record says why."""
 
     system: Annotated[Words, AfterValidator(_systems)] = []
     targets: Words = Field([], description="Globs on gfx targets. Implies one GPU.")
@@ -124,7 +124,7 @@ class PinnedSkipList(Model):
 
 
 class Waiver(Allowance):
-    """A known failure. It runs and stays in view, and does not fail the suite up to and including `until`."""
+    """A known failure. The test runs and is reported, but does not fail the suite through the day `until`."""
 
     test: Stated
     reason: Stated

@@ -88,7 +88,7 @@ def matches_any(value: str, patterns: list[str]) -> bool:
 
 
 def _check_selector(selector: dict[str, list[str]], info: ValidationInfo) -> dict[str, list[str]]:
-    """A misspelt selector would match nothing, and so silently stop applying."""
+    """Refuses a selector that can match nothing, since a misspelt one would silently stop applying."""
     axes, faults = context_of(info).axes, []
     if axes is None:
         return selector

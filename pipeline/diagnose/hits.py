@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from msgspec import structs
 
-from pipeline.diagnose.markers import Mark
+from pipeline.diagnose.markers import UnitMark
 from pipeline.diagnose.rule import Captures, Rule
 from pipeline.diagnose.tracebacks import Traceback
 
@@ -65,6 +65,6 @@ class Hit:
 @dataclass
 class Scan:
     hits: list[Hit]
-    marks: list[Mark]
+    marks: list[UnitMark]
     ending: list[Line]  # the last lines that have text
     last_line: int  # the number of the last of them

@@ -21,7 +21,7 @@ class Marker(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     frequent: bool = False
 
 
-class Mark(NamedTuple):
+class UnitMark(NamedTuple):
     line: int
     marker: Marker
     name: str

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from pipeline.diagnose.hits import Hit, Line, Scan
 from pipeline.diagnose.lines import clean, exception_in, indentation, split_prefix, streams_in, without_escapes
-from pipeline.diagnose.markers import Mark, markers
+from pipeline.diagnose.markers import UnitMark, markers
 from pipeline.diagnose.phrases import Block, Finder, Phrase
 from pipeline.diagnose.rule import Rule, search
 from pipeline.diagnose.tracebacks import exception_after, traceback_before
@@ -92,7 +92,7 @@ class _Scanner:
         self._finders = self.unspent, self._frequent
         self._hits: list[Hit] = []
         self._weak_hits: deque[Hit] = deque(maxlen=_WEAK_KEPT)
-        self._marks: dict[tuple[int, str], Mark] = {}
+        self._marks: dict[tuple[int, str], UnitMark] = {}
         self._per_rule: Counter[str] = Counter()
         self._spent: Counter[Phrase] = Counter()
         self._per_ending: Counter[int] = Counter()
@@ -179,7 +179,7 @@ class _Scanner:
         for index in sorted(set().union(*(self._markers_by_phrase.get(phrase, ()) for phrase in phrases))):
             marker = markers()[index]
             if (captures := search(marker.match, text.lstrip())) is not None:
-                self._marks.setdefault((number, marker.unit), Mark(number, marker, captures.get("name", "")))
+                self._marks.setdefault((number, marker.unit), UnitMark(number, marker, captures.get("name", "")))
                 marked = True
         return marked
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pipeline.diagnose.markers import Mark, Outcome
+from pipeline.diagnose.markers import Outcome, UnitMark
 
 TEST_UNITS = ("report", "test", "test-file")  # innermost first
 
@@ -22,8 +22,8 @@ class Unit:
 
 
 class Units:
-    def __init__(self, marks: Sequence[Mark], last_line: int) -> None:
-        by_type: dict[str, list[Mark]] = defaultdict(list)
+    def __init__(self, marks: Sequence[UnitMark], last_line: int) -> None:
+        by_type: dict[str, list[UnitMark]] = defaultdict(list)
         for mark in marks:
             by_type[mark.marker.unit].append(mark)
         self._units = {name: list(_units(some, last_line)) for name, some in by_type.items()}
@@ -46,7 +46,7 @@ class Units:
         return next((unit for unit in self.at(line, *types) if unit.outcome == "failed"), None)
 
 
-def _units(marks: Sequence[Mark], last_line: int) -> Iterator[Unit]:
+def _units(marks: Sequence[UnitMark], last_line: int) -> Iterator[Unit]:
     """`marks` are of one type."""
     unit: Unit | None = None
     previous = 0

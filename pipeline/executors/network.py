@@ -5,7 +5,6 @@ import hashlib
 import os
 import ssl
 import sys
-import uuid
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -13,6 +12,7 @@ from platformdirs import site_config_path, user_config_path
 
 from pipeline.errors import BadInput
 from pipeline.executors.base import Folder
+from pipeline.files import write_atomically
 from pipeline.paths import cache_root
 
 BUNDLE_NAME = "ca-bundle.crt"
@@ -77,10 +77,7 @@ def certificates() -> Path:
     content = b"\n".join(parts)
     bundle = cache_root() / "certificates" / hashlib.sha256(content).hexdigest()[:16] / BUNDLE_NAME
     if not bundle.is_file() or bundle.read_bytes() != content:
-        bundle.parent.mkdir(parents=True, exist_ok=True)
-        draft = bundle.parent.with_name(uuid.uuid4().hex)
-        draft.write_bytes(content)
-        draft.replace(bundle)
+        write_atomically(bundle, content)
     return bundle
 
 

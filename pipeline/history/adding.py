@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 
 from pipeline.history.database import writing
-from pipeline.history.entries import CellEntry, Entry
+from pipeline.history.entries import CellEntry, RunEntry
 from pipeline.history.series import STATE_OF, periods
 from pipeline.history.timeline import Timeline, axes_text
 from pipeline.history.vectors import KERNEL_MEASURES, KERNEL_WIDTH, LETTERS, SECONDS, STATES, time_code, write_vector
@@ -24,7 +24,7 @@ Outcome = Literal["added", "updated", "already-there"]
 _STATE_BYTES = {state: ord(letter) for state, letter in LETTERS.items()}
 
 
-def add(path: Path, entries: Iterable[Entry]) -> list[tuple[str, Outcome]]:
+def add(path: Path, entries: Iterable[RunEntry]) -> list[tuple[str, Outcome]]:
     """Returns each run's name in the history, and what was done with it. Either all are stored or none is."""
     with writing(path, create=True) as db:
         writer = _Writer(db)
@@ -70,7 +70,7 @@ class _Writer:
         self._time_code = cache(time_code)
         self.changed_cells: set[int] = set()
 
-    def add(self, entry: Entry) -> tuple[str, Outcome]:
+    def add(self, entry: RunEntry) -> tuple[str, Outcome]:
         name, run = self._identify(entry)
         outcome: Outcome = "already-there" if run else "added"
         stored = self._one("SELECT started, digest FROM runs WHERE id = ?", run)
@@ -97,7 +97,7 @@ class _Writer:
     def _insert(self, table: str, *values: object) -> int:
         return self._db.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", values).lastrowid or 0
 
-    def _identify(self, entry: Entry) -> tuple[str, int | None]:
+    def _identify(self, entry: RunEntry) -> tuple[str, int | None]:
         """The run's name, and its id if it is stored. Nightly jobs often give every run's folder the same name."""
         if not entry.named and (same := self._one("SELECT name, id FROM runs WHERE digest = ?", entry.digest)):
             return same[0], same[1]

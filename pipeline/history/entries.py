@@ -31,7 +31,7 @@ class CellEntry:
 
 
 @dataclass(frozen=True)
-class Entry:
+class RunEntry:
     name: str
     started: str
     cells: Iterable[CellEntry]  # read one at a time, to bound memory
@@ -50,7 +50,7 @@ def run_digest(run: Run) -> str:
     return digest(run.started, run.seconds, run.inputs, cells)
 
 
-def entries_of(paths: Sequence[Path], name: str | None, date: str | None, cell: str | None) -> list[Entry]:
+def entries_of(paths: Sequence[Path], name: str | None, date: str | None, cell: str | None) -> list[RunEntry]:
     """A folder stands for the runs directly inside it, or else for the reports anywhere inside it."""
     for option, text in (("--name", name), ("--cell", cell)):
         if text is not None and not (0 < len(text.strip()) <= LONGEST_NAME and text.strip().isprintable()):
@@ -61,7 +61,7 @@ def entries_of(paths: Sequence[Path], name: str | None, date: str | None, cell: 
     if not folders:
         if not (name and started):
             raise BadInput("JUnit reports do not say which run they are; give --name NAME and --date DATE", paths[0])
-        return [Entry(name, started, [_report_cell(list(found), (cell or "").strip())])]
+        return [RunEntry(name, started, [_report_cell(list(found), (cell or "").strip())])]
     if reports := [path for path, inside in found.items() if not inside]:
         raise BadInput("this is not a run; add JUnit reports in a command of their own", reports[0])
     if cell is not None:
@@ -103,11 +103,11 @@ def _report_cell(paths: Sequence[Path], cell: str) -> CellEntry:
     return CellEntry(cell, "failed" if "fail" in states else "passed" if complete else "incomplete", results, complete)
 
 
-def _run_entry(folder: RunFolder, name: str | None, started: str | None) -> Entry:
+def _run_entry(folder: RunFolder, name: str | None, started: str | None) -> RunEntry:
     run = folder.read()
     started = started or utc(run.started, "the run's start", folder.record)
     cells = _run_cells(folder, run)
-    return Entry(name or folder.path.name, started, cells, run.verdict, run_digest(run), run.arguments, bool(name))
+    return RunEntry(name or folder.path.name, started, cells, run.verdict, run_digest(run), run.arguments, bool(name))
 
 
 def _run_cells(folder: RunFolder, run: Run) -> Iterator[CellEntry]:

@@ -33,7 +33,7 @@ def write_page(path: Path, found: Answer, title: str) -> None:
 
 
 def _data(found: Answer) -> dict[str, object]:
-    """Names, reasons and whole stories repeat over tests and cells, so a row holds only their indexes."""
+    """Names, reasons and series repeat over tests and cells, so a row holds only their indexes."""
     texts: dict[str, int] = {}
     stories: dict[tuple[str | None, str, bool], tuple[int, dict[str, object]]] = {}
 

@@ -29,7 +29,7 @@ class CellRun:
 
 
 @dataclass(frozen=True)
-class Build:
+class ComponentBuild:
     status: str
     repository: str | None
     commit: str | None
@@ -99,12 +99,12 @@ class Timeline:
         return dict(self.db.execute(query, (self.cell, first, last)))
 
     @cached_property
-    def builds(self) -> list[dict[str, Build]]:
+    def builds(self) -> list[dict[str, ComponentBuild]]:
         """For each run, by component."""
-        found: dict[int, dict[str, Build]] = {}
+        found: dict[int, dict[str, ComponentBuild]] = {}
         query = "SELECT run, component, status, repository, commit_id, inputs FROM builds WHERE cell = ?"
         for run, component, *build in self.db.execute(query, (self.cell,)):
-            found.setdefault(run, {})[component] = Build(*build)
+            found.setdefault(run, {})[component] = ComponentBuild(*build)
         return [found.get(run, {}) for run in self.run_ids]
 
     def findings(self) -> Iterator[Occurrences]:
@@ -140,7 +140,7 @@ class Timeline:
             self._changes[before, after] = changes, commands
         return self._changes[before, after]
 
-    def _bisect(self, run: CellRun, component: str, good: str, bad: Build) -> list[str]:
+    def _bisect(self, run: CellRun, component: str, good: str, bad: ComponentBuild) -> list[str]:
         """It keeps the run's own arguments, so that the other components are built as they were."""
         words, kept = iter(msgspec.json.decode(run.arguments, type=list[str])), []
         for word in words:
@@ -160,6 +160,6 @@ def axes_text(axes: dict[str, str]) -> str:
     return msgspec.json.encode(axes, order="sorted").decode()
 
 
-def _passed(builds: dict[str, Build], component: str | None) -> bool:
+def _passed(builds: dict[str, ComponentBuild], component: str | None) -> bool:
     relevant = [build for name, build in builds.items() if component in (name, None)]
     return bool(relevant) and all(build.status == "passed" for build in relevant)

@@ -28,7 +28,7 @@ from pipeline.text import printable
 _CONTAINER = re.compile(r" ---> Running in ([0-9a-f]{12})\n")
 
 
-class Refused(Exception):
+class EngineRefused(Exception):
     """The engine's message on why a build, pull or push failed."""
 
 
@@ -87,7 +87,7 @@ class Builder:
             with self._interruptible():
                 for event in start():
                     if "error" in event:
-                        raise Refused(self._shown(event["error"]))
+                        raise EngineRefused(self._shown(event["error"]))
                     if running := _CONTAINER.fullmatch(event.get("stream", "")):
                         container = running[1]
                     if "stream" in event:
@@ -95,7 +95,7 @@ class Builder:
                     elif "status" in event and not event.get("progressDetail"):
                         self.log.write(f"{event.get('id', '')} {event['status']}\n".lstrip().encode())
         except APIError as error:
-            raise Refused(self._shown(str(error.explanation))) from error
+            raise EngineRefused(self._shown(str(error.explanation))) from error
         finally:
             if container:  # the engine removes it too, but some time after we disconnect
                 with suppress(*CONNECTION_FAULTS):

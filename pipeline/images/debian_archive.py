@@ -149,7 +149,7 @@ class _Index:
         return [name for name, stanza in self._stanzas.items() if any(mark in stanza for mark in marks)]
 
     def with_dependencies(self, names: Iterable[str]) -> list[Package]:
-        """A suite has one version of each package, so versions need no thought. dpkg checks them later."""
+        """Ignores versions, since a suite has only one of each package. dpkg checks them later."""
         chosen = {name: self[name] for name in names}
         queue = list(chosen.values())
         for package in queue:

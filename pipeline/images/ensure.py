@@ -12,7 +12,7 @@ from docker.utils import parse_repository_tag
 
 from pipeline.errors import BadInput, MachineError
 from pipeline.executors.engine import engine_errors, engine_system, inspect_image
-from pipeline.images.builder import Builder, Refused
+from pipeline.images.builder import Builder, EngineRefused
 from pipeline.images.dockerfile import base_image, context_files, image_tag, read_dockerfile
 from pipeline.images.host_layer import HostSettings
 from pipeline.paths import cache_root
@@ -101,7 +101,7 @@ class _Maker:
                 return image
             try:
                 make()
-            except Refused as error:
+            except EngineRefused as error:
                 tail = "\n".join(self.builder.log.path.read_text("utf-8", "replace").splitlines()[-12:])
                 message = f"The image {tag} failed to build. Its log ends:\n{printable(tail)}"
                 raise MachineError(message, self.builder.log.path) from error
@@ -133,7 +133,7 @@ class _Maker:
         self.builder.client.api.tag(tag, *parse_repository_tag(remote))
         try:
             self.builder.push(remote)
-        except Refused as error:
+        except EngineRefused as error:
             raise MachineError(
                 f"The image is built, but could not be pushed to {remote}: {error}. "
                 "Log in with 'docker login', or switch 'push' off."
@@ -144,7 +144,7 @@ class _Maker:
         self.notify(f"Pulling {reference}")
         try:
             self.builder.pull(reference)
-        except Refused as error:
+        except EngineRefused as error:
             return str(error)
         self.pulled.add(reference)
         return None
@@ -159,7 +159,7 @@ class _Maker:
         files[dockerfile.name] = read_dockerfile(dockerfile).encode()
         try:
             self.builder.build(tag, files, self.host.build_args | dict(args), dockerfile.name)
-        except Refused as error:
+        except EngineRefused as error:
             if wrong := re.search(r"parse error (?:on )?line (\d+): (.*)", str(error)):
                 raise BadInput(wrong[2], dockerfile, int(wrong[1])) from error
             raise

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline.diagnose.why.cmake import Command, commands_in
+from pipeline.diagnose.why.cmake import CMakeCommand, commands_in
 
 _GPU_SWITCH = re.compile(r"(\w+_)?(HIP|ROCM)")
 _PLAIN_WORD = re.compile(r"[\w=+-]+")  # a test's argument that names no file and no variable
@@ -46,7 +46,7 @@ def read_project(root: Path) -> CMakeProject:
     return project
 
 
-def _walk(root: Path, folder: str, conditions: list[str], seen: set[Path]) -> Iterator[Command]:
+def _walk(root: Path, folder: str, conditions: list[str], seen: set[Path]) -> Iterator[CMakeCommand]:
     file = root / folder / "CMakeLists.txt"
     if not file.is_file() or file.resolve() in seen:
         return
@@ -58,7 +58,7 @@ def _walk(root: Path, folder: str, conditions: list[str], seen: set[Path]) -> It
             yield from _walk(root, posixpath.join(folder, command.arguments[0]), command.conditions, seen)
 
 
-def _names_hip(command: Command) -> bool:
+def _names_hip(command: CMakeCommand) -> bool:
     if command.name in ("project", "enable_language", "find_package"):
         return "HIP" in (word.upper() for word in command.arguments[command.name == "project" :])
     return command.name.startswith("hip_add_") or any(word.endswith(".hip") for word in command.arguments)
@@ -68,11 +68,11 @@ def _is_gpu_switch(arguments: list[str]) -> bool:
     return bool(arguments and _GPU_SWITCH.fullmatch(arguments[0]))
 
 
-def _is_unconditional(command: Command) -> bool:
+def _is_unconditional(command: CMakeCommand) -> bool:
     return set(command.conditions) <= _ALWAYS_TRUE
 
 
-def _programs(commands: list[Command], *, installs: bool) -> dict[str, str]:
+def _programs(commands: list[CMakeCommand], *, installs: bool) -> dict[str, str]:
     """Where each executable target is among the artifacts. With no `install()`, the matrix builds all into `bin`."""
     renamed = {word for command in commands if "OUTPUT_NAME" in command.arguments for word in command.arguments}
     built = [c.arguments for c in commands if c.name == "add_executable" and c.arguments and _is_unconditional(c)]

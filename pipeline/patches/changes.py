@@ -23,7 +23,7 @@ OPEN_FOR_SECONDS = 600  # how long the commits of a pull request that has not la
 
 
 @dataclass(frozen=True)
-class Commit:
+class FetchedCommit:
     id: str
     parent: str
     author: str
@@ -43,7 +43,7 @@ class Pull(Struct):
         return (self.landed and not self.by_number) or time.time() - self.asked < OPEN_FOR_SECONDS
 
 
-def commit_of(objects: Objects, repositories: Sequence[str], commit: str, notify: Notify) -> Commit:
+def commit_of(objects: Objects, repositories: Sequence[str], commit: str, notify: Notify) -> FetchedCommit:
     """From the first repository that has it. Its tree and its first parent's are then in the cache."""
     if not repositories:
         raise BadInput(f"the source is not a repository, so the patch needs a 'repository' that has {commit}")
@@ -63,13 +63,13 @@ def commit_of(objects: Objects, repositories: Sequence[str], commit: str, notify
     return found
 
 
-def _read(objects: Objects, commit: str, repository: str) -> Commit | None:
+def _read(objects: Objects, commit: str, repository: str) -> FetchedCommit | None:
     done = objects.attempt("cat-file", "commit", commit)
     if done.returncode:
         return None
     header, _, message = git.text(done.stdout).partition("\n\n")
     parent, author = (re.search(rf"^{field} (.*)", header, re.MULTILINE) for field in ("parent", "author"))
-    return Commit(commit, parent[1] if parent else EMPTY_TREE, author[1] if author else "", message, repository)
+    return FetchedCommit(commit, parent[1] if parent else EMPTY_TREE, author[1] if author else "", message, repository)
 
 
 def diff_between(objects: Objects, repository: str, before: str, after: str, notify: Notify) -> bytes:

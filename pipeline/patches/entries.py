@@ -129,7 +129,7 @@ def _named(trees: Trees, home: str | None, change: str, notify: Notify) -> list[
     keys = {"pull_request": number, "repository": home, "upstream": link}
     if pull.landed or pull.base:
         return [_New(patch.name, keys, [] if pull.base else None)]
-    # Until it lands it may be pushed over, so its commits are pinned.
+    # Until it lands it may be force-pushed, so its commits are pinned.
     names = [patch.name] if len(pull.commits) == 1 else [f"{patch.name}-{n + 1}" for n in range(len(pull.commits))]
     return [_New(name, {"pick": commit, **keys}) for name, commit in zip(names, pull.commits, strict=True)]
 

@@ -8,7 +8,7 @@ from pipeline.config.pins import Patch, Source, TriedPatch
 from pipeline.errors import PipelineError, Problem
 from pipeline.patches.applying import Conflict
 from pipeline.patches.diffs import checksum, verify_checksums
-from pipeline.patches.placement import Outcome, Placement, Target
+from pipeline.patches.placement import PatchOutcome, Placement, Target
 from pipeline.record.findings import Finding, Location, finding_id
 from pipeline.record.sources import PatchRecord, SourceRecord
 from pipeline.redaction import without_credentials
@@ -59,25 +59,25 @@ def _apply_queue(target: Target, tree: str, patches: Sequence[Patch], verify: bo
     return Patched(tree, records, findings, diffs)
 
 
-def outcome_of(target: Target, tree: str, patch: Patch, *, verify: bool = True) -> Outcome:
+def outcome_of(target: Target, tree: str, patch: Patch, *, verify: bool = True) -> PatchOutcome:
     """The outcome is cached, so that a repeated build needs no network."""
     what = (patch.file and checksum(patch.file), patch.pick, patch.revert, patch.pull_request, patch.submodule)
     where = (without_credentials(patch.repository or ""), patch.upstream, target.record.commit, list(target.only))
 
-    def good(known: Outcome) -> bool:
+    def good(known: PatchOutcome) -> bool:
         current = known.expires is None or time.time() < known.expires
         return current and (not verify or known.tree == tree or target.trees.has(known.tree))
 
     try:
         return target.trees.objects.once(
-            ("patch-2", tree, what, where), Outcome, Placement(target, tree, patch).outcome, good
+            ("patch-2", tree, what, where), PatchOutcome, Placement(target, tree, patch).outcome, good
         )
     except PipelineError as refusal:
         refusal.problems = [Problem(f"patch '{patch.name}': {p.message}", p.file, p.line) for p in refusal.problems]
         raise
 
 
-def _record(patch: Patch, outcome: Outcome) -> PatchRecord:
+def _record(patch: Patch, outcome: PatchOutcome) -> PatchRecord:
     return PatchRecord(
         name=patch.name,
         state="conflict" if outcome.conflicts else "already-there" if outcome.there else "applied",

@@ -31,7 +31,7 @@ from pipeline.sources.upstream_status import (
 )
 
 
-class Outcome(Struct):
+class PatchOutcome(Struct):
     tree: str
     there: str = ""  # how it is known to be there already
     commit: str | None = None
@@ -66,7 +66,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Part:
+class PatchCommit:
     """One commit of a patch."""
 
     mail: Mail
@@ -85,14 +85,14 @@ class Placement:
         self._expires: float | None = None
         self._by_number = False
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> PatchOutcome:
         patch = self._patch
         only_a_number = not (patch.file or patch.pick or patch.revert)
         if only_a_number and (known := self._from_history(Identity((), patch.pull_request, self._pull_home), None)):
             return known
         files = list(dict.fromkeys(path for part in self.parts for path in part.step.paths))
         result = self._advance()
-        found = Outcome(self._tree, commit=self._commit, files=files, expires=self._expires)
+        found = PatchOutcome(self._tree, commit=self._commit, files=files, expires=self._expires)
         if result == self._tree and self._by_number:
             raise BadInput(
                 f"the source has {(self._commit or '')[:12]}, but only its number says that it is pull request "
@@ -132,7 +132,7 @@ class Placement:
         return self._patch.repository or (self._module.repository if self._module else None)
 
     @cached_property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[PatchCommit]:
         patch = self._patch
         if patch.file:
             return [self._part(mail, merge=False) for mail in read_mails(patch.file)]
@@ -145,7 +145,9 @@ class Placement:
         self._expires = None if pull.landed else pull.asked + OPEN_FOR_SECONDS
         return [self._commit_part([home], commit, base=pull.base) for commit in pull.commits]
 
-    def _commit_part(self, homes: Sequence[str], name: str, *, backward: bool = False, base: str | None = None) -> Part:
+    def _commit_part(
+        self, homes: Sequence[str], name: str, *, backward: bool = False, base: str | None = None
+    ) -> PatchCommit:
         commit = commit_of(self._objects, homes, name, self._notify)
         start = commit_of(self._objects, homes, base, self._notify).id if base else commit.parent
         before, after = (commit.id, start) if backward else (start, commit.id)
@@ -159,17 +161,17 @@ class Placement:
             return self._part(Mail.of(None, commit.author, message, diff), merge=True)
         return self._part(Mail.of(commit.id, commit.author, commit.message, diff), merge=True)
 
-    def _part(self, mail: Mail, merge: bool) -> Part:
+    def _part(self, mail: Mail, merge: bool) -> PatchCommit:
         step, origin = DiffStep(mail.diff, folder_of(self._patch), merge=merge), self._patch.file or self._patch.name
         keep = selector(self._target.only)
-        return Part(mail, placed(self._objects, self._tree, step, keep, origin) if mail.diff else step)
+        return PatchCommit(mail, placed(self._objects, self._tree, step, keep, origin) if mail.diff else step)
 
-    def parts_to_apply(self) -> list[Part]:
+    def parts_to_apply(self) -> list[PatchCommit]:
         """Later commits of a series may rewrite what earlier ones did, so the series is first undone from its end."""
         there = next((count for count in range(len(self.parts), 1, -1) if self._undoes(self.parts[:count])), 0)
         return self.parts[there:]
 
-    def _undoes(self, parts: list[Part]) -> bool:
+    def _undoes(self, parts: list[PatchCommit]) -> bool:
         tree: str | None = self._tree
         for part in reversed(parts):
             tree = tree and apply(self._objects, tree, part.step, reverse=True).tree
@@ -196,7 +198,9 @@ class Placement:
         link, number = linked_pull_request(patch.upstream or "") or named or (None, None)
         return Identity(tuple(commits), number, link or self._pull_home)
 
-    def _from_history(self, identity: Identity, files: list[str] | None, conflicts: bool = False) -> Outcome | None:
+    def _from_history(
+        self, identity: Identity, files: list[str] | None, conflicts: bool = False
+    ) -> PatchOutcome | None:
         if not (identity.commits or identity.pull_request) or not (module := self._module):
             return None
         try:
@@ -216,7 +220,7 @@ class Placement:
 
     def _confirmed(
         self, module: Module, landing: Logged, what: Identity, files: list[str] | None, conflicts: bool
-    ) -> Outcome | None:
+    ) -> PatchOutcome | None:
         """A message is not enough: the commit must make the same change, and no later commit may have undone it."""
         proven = proves(landing, what)
         if files is None and not proven:
@@ -232,7 +236,7 @@ class Placement:
         subject = landing.message.partition("\n")[0]
         name = f"pull request {what.pull_request}" if what.pull_request else "it"
         there = f"{name} is in the history as {landing.id[:12]} ({subject})"
-        return Outcome(self._tree, there, landing.id, files or list(step.paths))
+        return PatchOutcome(self._tree, there, landing.id, files or list(step.paths))
 
 
 def _same_lines(patch: Sequence[DiffStep], commit: DiffStep, conflicts: bool) -> bool:

@@ -17,7 +17,7 @@ from pipeline.patches.conflicts import ConflictWorktree
 from pipeline.patches.diffs import Mail, checksum, checksum_fault, hunks
 from pipeline.patches.entries import drop
 from pipeline.patches.patching import outcome_of
-from pipeline.patches.placement import Part, Placement, Target, folder_of
+from pipeline.patches.placement import PatchCommit, Placement, Target, folder_of
 from pipeline.patches.queue_files import with_key_renamed, with_value
 from pipeline.patches.queues import CellQueue, Editing, QueueFiles, as_written, queues
 from pipeline.patches.status import NEEDS_HIPIFY, hipified_tree, patch_status
@@ -153,7 +153,7 @@ class Refresher:
         else:
             worktree.clear()
 
-    def _merged(self, target: Target, tree: str, patch: Patch, part: Part) -> str | None:
+    def _merged(self, target: Target, tree: str, patch: Patch, part: PatchCommit) -> str | None:
         objects = self.trees.objects
         if isinstance(result := advance(objects, tree, part.step), str):
             return result
@@ -166,7 +166,7 @@ class Refresher:
                 commit_of(objects, [patch.repository or module.repository], part.mail.commit, self.notify)
         return apply(objects, tree, part.step, merge=True).tree or apply(objects, tree, part.step, context=1).tree
 
-    def _rewritten(self, part: Part, before: str, after: str) -> Mail:
+    def _rewritten(self, part: PatchCommit, before: str, after: str) -> Mail:
         diff = tree_diff(self.trees.objects, before, after, part.step.folder)
         diff = diff if b"\r\n" in part.step.diff else lf(diff)
         fits = apply(self.trees.objects, before, part.step).tree == after

@@ -12,7 +12,7 @@ from pipeline.config.pins import Patch, Source
 from pipeline.errors import BadInput, Exit
 from pipeline.patches.applying import Conflict
 from pipeline.patches.patching import conflict_finding, outcome_of, verify_checksums
-from pipeline.patches.placement import Outcome, Target
+from pipeline.patches.placement import PatchOutcome, Target
 from pipeline.patches.queues import CellQueue
 from pipeline.record.findings import Finding
 from pipeline.redaction import without_credentials
@@ -133,10 +133,10 @@ def hipified_tree(trees: Trees, folder: Path) -> str:
 
 def _before_hipify(
     trees: Trees, source: Source, only: Sequence[str], patches: Sequence[Patch], notify: Notify
-) -> tuple[Target, dict[str, Outcome]]:
+) -> tuple[Target, dict[str, PatchOutcome]]:
     """Submodules are most of a download, so they are fetched only if a patch reaches into one."""
 
-    def check(source: Source) -> tuple[Target, dict[str, Outcome]]:
+    def check(source: Source) -> tuple[Target, dict[str, PatchOutcome]]:
         target = Target(trees, source, fetch(trees, source, only=only, notify=notify), only, notify)
         return target, dict(_in_turn(target, target.record.tree, patches))
 
@@ -149,14 +149,14 @@ def _before_hipify(
     return check(source)
 
 
-def _in_turn(target: Target, tree: str, patches: Sequence[Patch]) -> Iterator[tuple[str, Outcome]]:
+def _in_turn(target: Target, tree: str, patches: Sequence[Patch]) -> Iterator[tuple[str, PatchOutcome]]:
     for patch in patches:
         outcome = outcome_of(target, tree, patch)
         tree = outcome.tree
         yield patch.name, outcome
 
 
-def _row(column: _Column, target: Target, patch: Patch, outcome: Outcome | None) -> Row:
+def _row(column: _Column, target: Target, patch: Patch, outcome: PatchOutcome | None) -> Row:
     row = Row(
         component=column.queue.name,
         patch=patch.name,

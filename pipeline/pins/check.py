@@ -29,13 +29,13 @@ class NotChecked:
 
 
 @dataclass
-class Checked:
+class PinFindings:
     findings: list[Finding] = field(default_factory=list)
     allowed: list[Finding] = field(default_factory=list)  # would be findings, but for an allowance in force
     not_checked: list[NotChecked] = field(default_factory=list)
 
 
-def check_pins(pins: Sequence[Pin], trusted: list[str], hosts: Hosts | None, today: date) -> Checked:
+def check_pins(pins: Sequence[Pin], trusted: list[str], hosts: Hosts | None, today: date) -> PinFindings:
     """Without `hosts`, only what needs no network is checked."""
     checker = _Checker(pins, hosts, today)
     for pin in pins:
@@ -50,7 +50,7 @@ def check_pins(pins: Sequence[Pin], trusted: list[str], hosts: Hosts | None, tod
         checker.check_branch(pin)
         checker.check_against_torch(pin)
     result = checker.result
-    return Checked(merge_findings(result.findings), merge_findings(result.allowed), result.not_checked)
+    return PinFindings(merge_findings(result.findings), merge_findings(result.allowed), result.not_checked)
 
 
 def _finding(pin: Pin, kind: str, message: str, *identity: str) -> Finding:
@@ -91,7 +91,7 @@ def _is_trusted(url: str, owners: list[str]) -> bool:
 
 class _Checker:
     def __init__(self, pins: Sequence[Pin], hosts: Hosts | None, today: date) -> None:
-        self.result = Checked()
+        self.result = PinFindings()
         self.commits = [pin for pin in pins if pin.kind == "git"]
         self._hosts = hosts
         self._today = today

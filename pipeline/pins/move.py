@@ -24,7 +24,7 @@ from pipeline.text import suggestion
 
 
 @dataclass(frozen=True)
-class Change:
+class PinChange:
     name: str
     scope: str
     key: str  # commit, branch, repository, version or index
@@ -45,7 +45,7 @@ class Kept:
 
 @dataclass
 class Moves:
-    changes: list[Change] = field(default_factory=list)
+    changes: list[PinChange] = field(default_factory=list)
     kept: list[Kept] = field(default_factory=list)  # pins that the command could not or should not move
     edits: dict[tuple[Pin, str], Edit] = field(default_factory=dict)
     texts: dict[Path, str] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Moves:
 
     def note(self, pin: Pin, key: str, before: str, after: str, file: Path, line: int | None) -> None:
         shown = without_credentials(before), without_credentials(after)
-        self.changes.append(Change(pin.name, pin.scope, key, *shown, pin.shown_address, pin.cells, str(file), line))
+        self.changes.append(PinChange(pin.name, pin.scope, key, *shown, pin.shown_address, pin.cells, str(file), line))
 
     def set(self, pin: Pin, key: str, before: str, after: str, edit: Edit | None = None) -> None:
         if before != after:

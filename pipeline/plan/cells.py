@@ -10,8 +10,8 @@ from pipeline.config.values import matches_any
 
 @dataclass(frozen=True)
 class SharedBuild:
-    cells: tuple[str, ...]  # their ids; a selection of cells does not change the group
-    targets: tuple[str, ...]  # of them all
+    cells: tuple[str, ...]  # their ids; `--cell` does not change the group
+    targets: tuple[str, ...]  # of all those cells
 
 
 @dataclass(frozen=True, kw_only=True)

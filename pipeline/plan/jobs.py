@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 class ActionsJob:
     name: str
     runner: tuple[str, ...]
-    commands: list[str]  # the arguments of each `build` or `test`; names hold no blanks, so blanks divide them
+    commands: list[str]  # the arguments of each `build` or `test`, separated by spaces
     gives: str  # the end of its artifact's name
     takes: str = ""  # a glob on the `gives` of the earlier jobs of the same cells
 
@@ -73,7 +73,7 @@ def _runner(cell: Cell) -> tuple[str, ...]:
 
 
 def _test_runner(cell: Cell) -> tuple[str, ...]:
-    """Empty where a job of their own would gain its tests nothing, and so they run with the build."""
+    """Returns the test jobs' runner labels, or nothing if the tests can run in the build job."""
     apart = any(cell.test_runner or cell.shared or suite.shards > 1 for suite in cell.suites.values())
     return (cell.test_runner or _runner(cell)) if apart else ()
 
@@ -119,7 +119,7 @@ def _rounds(cell: Cell) -> dict[str, int]:
 
 
 def _batches(keyed: Iterable[tuple[Key, Item]]) -> list[tuple[Key, list[Item]]]:
-    """The smallest batches of which one matrix can hold all. Only items with the same key share one."""
+    """Batches the items just enough to fit one Actions matrix. Only items with the same key share a batch."""
     kinds: dict[Key, list[Item]] = defaultdict(list)
     for key, item in keyed:
         kinds[key].append(item)

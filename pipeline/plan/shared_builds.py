@@ -9,7 +9,7 @@ _SAME_FOR_EVERY_GPU = ("torch-headers", "triton", "wheel")
 
 
 def shared_builds(cells: Sequence[Cell]) -> dict[str, dict[str, SharedBuild]]:
-    """By cell and component. A cell that shares with no other has no entry."""
+    """Returns the shared builds by cell and component. A cell that shares none has no entry."""
     groups: dict[tuple[str, Hashable], list[Cell]] = defaultdict(list)
     for cell in cells:
         for name, component in cell.components.items():
@@ -24,7 +24,7 @@ def shared_builds(cells: Sequence[Cell]) -> dict[str, dict[str, SharedBuild]]:
 
 
 def _settings(cell: Cell, name: str) -> Hashable:
-    """All but the GPU that decides how the component and its dependencies are built."""
+    """Returns everything that decides how the component and its dependencies are built, except the GPU."""
     component = cell.components[name]
     if not (component.one_build or component.recipe in _SAME_FOR_EVERY_GPU):
         return cell.id
@@ -38,7 +38,7 @@ def _settings(cell: Cell, name: str) -> Hashable:
 
 
 def building_together(cells: Sequence[Cell]) -> list[list[Cell]]:
-    """The cells in their order, with those that share any build in one list."""
+    """Groups the cells that share any build, and keeps their order."""
     lists: dict[str, list[Cell]] = {}
     for cell in cells:
         others = [lists[other] for build in cell.shared.values() for other in build.cells if other in lists]

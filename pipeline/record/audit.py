@@ -1,4 +1,4 @@
-"""What a binary really holds."""
+"""The audit's record of a binary: its targets, kernels, libraries and symbols."""
 
 from msgspec import Struct
 

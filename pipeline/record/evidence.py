@@ -35,7 +35,7 @@ class Listing(Struct, kw_only=True, omit_defaults=True):
     conditions: list[str] = []  # of each if() around it
 
 
-class Built(Struct, kw_only=True, omit_defaults=True):
+class ObjectDefinition(Struct, kw_only=True, omit_defaults=True):
     """An object's definition of the symbol, or of an overload or another instance of it."""
 
     symbol: str  # demangled
@@ -43,7 +43,7 @@ class Built(Struct, kw_only=True, omit_defaults=True):
     output: str
     linked_into: str | None = None
     hidden_by: Literal["dllexport", "visibility"] | None = None  # why the library `linked_into` does not export it
-    left_out_of: list[str] = []  # the links that need it, and take neither the object nor that library
+    left_out_of: list[str] = []  # the links that reference it, and include neither the object nor that library
 
 
 class SymbolEvidence(Struct, kw_only=True, omit_defaults=True):
@@ -54,7 +54,7 @@ class SymbolEvidence(Struct, kw_only=True, omit_defaults=True):
     specialisations: list[Site] = []  # definitions for other template arguments
     listings: dict[str, list[Listing]] = {}  # by defining file
     dependent_options: dict[str, str] = {}  # the condition of each cmake_dependent_option in the listings
-    built: list[Built] = []
+    built: list[ObjectDefinition] = []
     needed_by: list[str] = []  # the sources of the objects that need it
     objects_read: list[str] = []  # the defining files whose objects were read
     removed_by: str | None = None  # the patch or commit that deleted a definition

@@ -13,10 +13,10 @@ from pipeline.record.run import FORMAT, Run
 from pipeline.redaction import mask_record
 
 Value = TypeVar("Value")
-_MOST_INDENTED_BYTES = 32 * 2**20  # nobody reads more by eye, and indenting triples the memory
+_MOST_INDENTED_BYTES = 32 * 2**20  # larger JSON is not indented, since that triples the memory
 
-# In the folder of a cell's component:
 RUN_PARTS = ("inputs", "cells", "sources", "baseline", "selected", "report.html", "report.md", "run.json")
+# In the folder of a cell's component:
 ARTIFACTS = "artifacts"
 AUDIT = "audit.json"  # list[FileAudit]
 EVIDENCE = "evidence.json"  # Evidence
@@ -91,7 +91,7 @@ class RunFolder:
         return self._inside("cells", cell_id, relative)
 
     def _inside(self, *parts: str) -> Path:
-        """A record may come from anywhere, so its paths must not lead out of the run."""
+        """Refuses a path that leads out of the run, because a record may come from anywhere."""
         path = self.path.joinpath(*parts)
         # Path.resolve would raise on a link to itself.
         if "\0" in str(path) or not Path(os.path.realpath(path)).is_relative_to(self.path.resolve()):

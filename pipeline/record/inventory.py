@@ -20,7 +20,7 @@ Other = TypeVar("Other")
 
 
 class ObjectSymbols(Struct, Generic[Name], kw_only=True, omit_defaults=True):
-    """All that a linker and the audit ask of an object. Symbols are grouped by traits, as in `weak hidden data`."""
+    """What the linker and the audit read of an object. Symbols are grouped by traits: `weak hidden data`."""
 
     format: Literal["elf", "coff"]
     defined: dict[str, list[Name]] = {}
@@ -39,14 +39,14 @@ class ObjectSymbols(Struct, Generic[Name], kw_only=True, omit_defaults=True):
 
 
 class ObjectEntry(Struct, kw_only=True, omit_defaults=True):
-    """Its numbers are places in `Inventory.names`."""
+    """One object file. The integers are indexes into `Inventory.names`."""
 
     command: str
     inputs: list[int]
     all_inputs_known: bool = True
-    watched: list[int] = []  # names of files that matter to it and are not among its inputs, as with __has_include
+    watched: list[int] = []  # names of files that affect it without being inputs, as with __has_include
     seconds: float = 0
-    shape: ObjectSymbols[int] | None = None  # None: only the object itself will do, as with LTO
+    shape: ObjectSymbols[int] | None = None  # None if no stub can replace the object, as with LTO
 
 
 class StepEntry(Struct, kw_only=True, omit_defaults=True):
@@ -106,7 +106,7 @@ def read_compiled_symbols(path: Path) -> CompiledSymbols | None:
 
 
 def _read(path: Path, kind: type[Other]) -> Other | None:
-    """None if it has another format."""
+    """Returns None if the inventory has another format."""
     try:
         text = zstd.ZstdDecompressor().decompress(path.read_bytes(), MAX_BYTES)
         is_known = msgspec.json.decode(text, type=_Header).format == FORMAT

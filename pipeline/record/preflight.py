@@ -17,13 +17,13 @@ Prediction = Literal["will-fail", "no-fault-found", "incomplete"]
 
 class Checked(Struct, kw_only=True):
     objects: int = 0  # of the new build
-    stale: int = 0  # those that the inventory does not vouch for
+    stale: int = 0  # those that may differ from the inventory's
     compiled: int = 0  # of the stale ones
 
 
 class Remaining(Struct, kw_only=True):
     objects: int  # still to be compiled
-    seconds: float  # that they took in the inventory's build, one after another
+    seconds: float  # their total compile time in the inventory's build
 
 
 class ShardPart(Struct, kw_only=True):
@@ -35,12 +35,12 @@ class ShardPart(Struct, kw_only=True):
     stale: int
     own_compiled: int
     common_compiled: int
-    stale_seconds: float  # these three go by the inventory's times
+    stale_seconds: float  # these three sum the inventory's compile times
     own_seconds: float
     common_seconds: float
     linked: bool  # all its objects compiled, and linked and passed the audit beside stubs of the other shards'
     changed: list[str] = []  # the objects, not common ones, that it found to have new symbols
-    entangled: bool = False  # those changes may bear on another shard's in ways that the next two do not show
+    entangled: bool = False  # those changes may affect another shard in ways that the next two fields miss
     gained_needs: list[str] = []
     lost_definitions: list[str] = []
 
@@ -78,7 +78,7 @@ class Preflight(Struct, kw_only=True):
 
 
 def find_preflights(paths: Sequence[Path]) -> list[Path]:
-    """Their folders. A folder that is not a preflight stands for those directly inside it. Empty if these are runs."""
+    """Returns the preflights' folders, or nothing for runs. Any other folder stands for those directly inside it."""
     found: dict[Path, list[Path]] = {}
     for path in paths:
         folder = path.parent if path.name == RECORD else path

@@ -16,7 +16,7 @@ OTHER_SHARD = Reason("--shard named another", "other-shard")
 NOT_REPORTED = Reason("no run reported it: its job died or never started", "not-reported")
 PATCHED_CELL_STOPPED = Reason("the patched cell did not get as far as its build", "earlier-failure")
 
-# The user, or the workflow, gave these to another job.
+# These codes mean that the user or the workflow left the work to another job.
 DEFERRED = {NO_TEST.code, OTHER_SHARD.code}
 
 _SENTENCES = dict((INTERRUPTED, NO_TEST, OTHER_SHARD, NOT_REPORTED, PATCHED_CELL_STOPPED))

@@ -115,5 +115,16 @@ class Run(Struct, kw_only=True):
         return [f"Warning for {c.id}: {text}" for c in self.cells for part in c.components for text in part.warnings]
 
 
+def cells_failed_by_checks(run: Run) -> dict[str, set[str | None]]:
+    """Returns the ids of the cells that a promise or the comparison with the baseline fails, by cause."""
+    comparison = run.comparison or Comparison()
+    return {
+        "promise broken": {check.cell for check in run.promises if check.state == "broken"},
+        "test regression": {change.cell for change in comparison.changes if change.blocking},
+        "kernel over a limit": {change.cell for change in comparison.kernels if change.over_limit},
+        "benchmark too slow": {change.cell for change in comparison.timings if change.blocking},
+    }
+
+
 def component_names(*runs: Run) -> set[str]:
     return {component.name for run in runs for cell in run.cells for component in cell.components}

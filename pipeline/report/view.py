@@ -11,7 +11,7 @@ import msgspec
 from pipeline.record.audit import KernelChange
 from pipeline.record.comparison import Change, Comparison, PromiseCheck, TimingChange
 from pipeline.record.marks import Mark
-from pipeline.record.run import ComponentRecord, NotRun, Run
+from pipeline.record.run import ComponentRecord, NotRun, Run, cells_failed_by_checks
 from pipeline.record.source_notes import source_notes
 from pipeline.record.sources import PatchRecord, SourceRecord
 from pipeline.record.suites import Excused
@@ -60,12 +60,7 @@ class View:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.comparison = run.comparison or Comparison()
-        worse: dict[str, set[str | None]] = {
-            "promise broken": {promise.cell for promise in run.promises if promise.state == "broken"},
-            "test regression": {change.cell for change in self.comparison.changes if change.blocking},
-            "kernel over a limit": {change.cell for change in self.comparison.kernels if change.over_limit},
-            "benchmark too slow": {change.cell for change in self.comparison.timings if change.blocking},
-        }
+        worse = cells_failed_by_checks(run)
         self.cells = [CellView(cell, [why for why in worse if cell.id in worse[why]]) for cell in run.cells]
         self.grid = grid_of(self.cells)
 

@@ -69,17 +69,17 @@ def _fixed(findings: Sequence[Finding], pairs: Sequence[_Pair]) -> list[Finding]
     """Only a build that passes shows that a failure is gone. Tests that were fixed show as transitions."""
     fixed = []
     for finding in findings:
-        cured = [
+        fixed_in = [
             pair
             for pair in pairs
             if pair.after.status == "passed" and any(found.id == finding.id for found in pair.before.findings)
         ]
-        if cured and finding.kind != "infrastructure":  # no patch mends the machine that built the baseline
-            patches = dict.fromkeys(name for pair in cured for name in _credited(finding, pair))
+        if fixed_in and finding.kind != "infrastructure":  # a patch cannot have fixed the baseline's machine
+            patches = dict.fromkeys(name for pair in fixed_in for name in _credited(finding, pair))
             fixed.append(
                 replace(
                     finding,
-                    cells=[pair.cell.id for pair in cured],
+                    cells=[pair.cell.id for pair in fixed_in],
                     fixed_by=list(patches),
                     input=finding.input and f"baseline/{finding.input}",
                     reproduce=[],
@@ -89,7 +89,11 @@ def _fixed(findings: Sequence[Finding], pairs: Sequence[_Pair]) -> list[Finding]
 
 
 def _credited(finding: Finding, pair: _Pair) -> list[str]:
-    """Of the patches that the baseline lacks: those that promised the symbol or edit the file, or the sole change."""
+    """Returns the patches to credit with a fix.
+
+    Of those that the baseline lacks, these are the ones that promised the symbol, else the ones that edit the file,
+    else a patch that is the only change.
+    """
     changed = [what for what, _, _ in _differences(pair)]
     new = [patch for patch in pair.after.patches if f"patch {patch.name}" in changed and patch.state == "applied"]
     promising = {

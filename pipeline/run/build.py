@@ -67,13 +67,13 @@ def build(context: Context, request: BuildRequest, progress: Progress) -> Finish
 
 
 def accept(context: Context, request: BuildRequest) -> None:
-    """For a caller that will use the network before `build`, to resolve the refs of `--source`."""
+    """Validates the request early, for a caller that resolves the refs of `--source` before it calls `build`."""
     with sole_writer(context.store, request.out):
         _accept(request)
 
 
 def _accept(request: BuildRequest) -> list[Cell]:
-    """Checks all that needs no network. From then on, `--out` cannot read as passed until this build has passed."""
+    """Runs the checks that need no network, and marks an earlier run in `--out` as superseded."""
     cells = request.selected()
     verify_checksums([patch for component in request.matrix.components.values() for patch in component.patches])
     if request.out:
@@ -140,7 +140,7 @@ def _local_inputs(matrix: Matrix) -> list[Path]:
 
 
 def _fetch_all(context: Context, cells: Sequence[Cell]) -> None:
-    """Side by side, so that one wait finds all that is out of reach. Refuses if that leaves nothing to build."""
+    """Fetches all sources in parallel, so that timeouts overlap. Raises if no cell is left to build."""
 
     def fault_of(job: tuple[Cell, str]) -> list[Problem]:
         try:
@@ -158,7 +158,7 @@ def _fetch_all(context: Context, cells: Sequence[Cell]) -> None:
 def _start_record(
     context: Context, request: BuildRequest, matrix: Matrix, folder: RunFolder, works: Sequence[CellWork]
 ) -> Run:
-    """Written at once, so that a run that is killed reads as incomplete."""
+    """Writes the planned record immediately, so that a run that is killed reads as incomplete."""
     selected = {work.cell.id: work.cell for work in works}
     run = Run(
         matrix=matrix.name,
@@ -177,7 +177,7 @@ def _start_record(
 
 
 def _keep_finished(run: Run, works: Sequence[CellWork]) -> None:
-    """The record of a cell that was under way may name files that are not there, so it counts as not begun."""
+    """Records finished cells only. An unfinished cell's record may name missing files, so it is reset."""
     run.cells = [work.record if work.finished else planned_cell(work.matrix, work.cell, *INTERRUPTED) for work in works]
     works[0].folder.write(unfinished(run))
 
@@ -206,7 +206,7 @@ def _build_and_test(
     baselines = {work.cell.id: work for work in before}
 
     def do_cell(work: CellWork) -> None:
-        # The two share a workspace, which is left as the patched build had it.
+        # The baseline goes first, so that the shared workspace is left as the patched build had it.
         pair = [each for each in (baselines.get(work.cell.id), work) if each]
         for each in pair:
             if each.stopped or work.stopped:
@@ -226,7 +226,7 @@ def _build_and_test(
 
 
 def _toolchain_drift(origin: RunFolder | None, run: Run) -> list[str]:
-    """A Dockerfile can give another image later, which is the one input that a record cannot hold."""
+    """Notes each toolchain that differs from the original run's, as an image rebuilt from a Dockerfile can."""
     was = {cell.id: cell.toolchain for cell in origin.read().cells} if origin else {}
     moved = {
         now.name

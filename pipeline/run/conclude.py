@@ -1,4 +1,4 @@
-"""From the files of a run to its findings, comparison and verdict. One machine and fifty get the same."""
+"""Computes findings, comparison and verdict from a run's files alone, so a merged run gets the same ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -19,7 +19,7 @@ from pipeline.suites.gates import unmet_gate
 _AT_ONCE = 8
 
 
-class Check(Struct):
+class MachineCheck(Struct):
     name: str
     ok: bool
     detail: str
@@ -33,7 +33,7 @@ class CellSupport(Struct):
 
 
 class Examination(Struct):
-    checks: list[Check]
+    checks: list[MachineCheck]
     gpus: list[Gpu]
     cells: list[CellSupport]
 
@@ -49,9 +49,11 @@ def examine(context: Context, cells: Sequence[Cell]) -> Examination:
     engine = _engine(context, in_docker) if in_docker else None
     checks = [
         *([engine] if engine else []),
-        Check("git", bool(git := shutil.which("git")), git or "not on PATH"),
-        Check("disk", free >= 5 * 2**30, f"{free / 2**30:.0f} GiB free for the cache in {context.store.root}"),
-        Check("memory", resources.memory >= per_job, f"{resources.memory / 2**30:.0f} GiB, {resources.cores} cores"),
+        MachineCheck("git", bool(git := shutil.which("git")), git or "not on PATH"),
+        MachineCheck("disk", free >= 5 * 2**30, f"{free / 2**30:.0f} GiB free for the cache in {context.store.root}"),
+        MachineCheck(
+            "memory", resources.memory >= per_job, f"{resources.memory / 2**30:.0f} GiB, {resources.cores} cores"
+        ),
         *reached,
     ]
     return Examination(checks, gpus, [_support(context, cell, by_label, engine, gpus) for cell in cells])
@@ -63,7 +65,7 @@ def _label(source: Source) -> str:
     return without_credentials(str(source.repository or source.url or source.file or source.path))
 
 
-def _engine(context: Context, cells: Sequence[Cell]) -> Check:
+def _engine(context: Context, cells: Sequence[Cell]) -> MachineCheck:
     from pipeline.executors import engine_checks
     from pipeline.executors.engine import connect, engine_errors, inspect_image
     from pipeline.executors.engine_setup import EngineSetup
@@ -77,7 +79,7 @@ def _engine(context: Context, cells: Sequence[Cell]) -> Check:
             version = client.version()
             detail = f"Docker {version['Version']}, {version['Os']} containers"
             if version["Os"] != "linux":
-                return Check("engine", True, detail)
+                return MachineCheck("engine", True, detail)
             setup = EngineSetup.of(client)
             engine_checks.check_version(client)
             engine_checks.check_mounts(client, context.store.root, [SCRIPTS])
@@ -87,32 +89,32 @@ def _engine(context: Context, cells: Sequence[Cell]) -> Check:
                     engine_checks.check_start(client, image["Id"], context.store.root)
                 elif toolchain.dockerfile and not toolchain.registry:
                     engine_checks.check_loopback(setup, HostSettings.read().addresses)
-    except PipelineError as refusal:
-        return Check("engine", False, str(refusal))
+    except PipelineError as error:
+        return MachineCheck("engine", False, str(error))
     memory = f"{setup.memory_limit / 2**30:.0f} GiB" if setup.memory_limit else "any memory (it cannot limit that)"
     processes = f"{setup.process_limit:,} processes" if setup.process_limit else "any processes (it cannot limit them)"
-    return Check("engine", True, f"{', '.join([detail, *setup.names])}; a step may use {memory} and {processes}")
+    return MachineCheck("engine", True, f"{', '.join([detail, *setup.names])}; a step may use {memory} and {processes}")
 
 
-def _source(context: Context, label: str, source: Source) -> Check:
+def _source(context: Context, label: str, source: Source) -> MachineCheck:
     try:
-        return Check("source", True, f"{label}: {check_reachable(context.trees, source)}")
-    except PipelineError as refusal:
-        return Check("source", False, str(refusal))
+        return MachineCheck("source", True, f"{label}: {check_reachable(context.trees, source)}")
+    except PipelineError as error:
+        return MachineCheck("source", False, str(error))
 
 
 def _host_fault(context: Context, cell: Cell) -> str | None:
-    """A build would stop at the same `setup` or `versions`. An image is not asked, since it may not exist yet."""
+    """Runs a host toolchain's `setup` and `versions` as a build would. An image may not exist yet, so it is skipped."""
     try:
         if context.toolchains.kind(cell) == "host":
             context.toolchains.described(cell)
-    except PipelineError as refusal:
-        return str(refusal)
+    except PipelineError as error:
+        return str(error)
     return None
 
 
 def _support(
-    context: Context, cell: Cell, sources: dict[str, Check], engine: Check | None, gpus: Sequence[Gpu]
+    context: Context, cell: Cell, sources: dict[str, MachineCheck], engine: MachineCheck | None, gpus: Sequence[Gpu]
 ) -> CellSupport:
     try:
         obstacle, system = context.toolchains.obstacle(cell), context.toolchains.system(cell)

@@ -19,7 +19,7 @@ def explained_findings(folder: RunFolder, run: Run) -> list[Finding]:
         return {cell: read_json(file, Evidence) for cell, file in files.items() if file.exists()}
 
     found = [finding for cell in run.cells for finding in _of_cell(folder, cell)]
-    # Where a linker and the audit met the same symbol, the linker's words come first: they name the object.
+    # If a linker and the audit report the same symbol, the linker's finding comes first: it names the object.
     by_linker = {finding.id for finding in found if not _by_audit(finding)}
     findings = []
     for finding in merge_findings(sorted(found, key=lambda f: _by_audit(f) and f.id in by_linker)):

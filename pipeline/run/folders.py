@@ -85,7 +85,7 @@ def _unused_folder(name: str) -> Path:
 
 
 def copy_baseline(baseline: RunFolder, into: RunFolder, cells: Sequence[Cell]) -> None:
-    """Takes what comparing needs, so that the run can be merged and reported without the original."""
+    """Copies what the comparison needs, so that the run can be merged and reported without the original."""
     run = baseline.read()
     wanted = [dict(cell.axes) for cell in cells]
     kept = [cell for cell in run.cells if cell.axes in wanted]

@@ -30,12 +30,12 @@ _ALREADY_READ = {(Matrix, "include"), (Component, "queue"), (TriedSource, "ref")
 
 
 def keep_inputs(context: Context, matrix: Matrix, folder: RunFolder) -> str:
-    """Returns their digest. Files are named by content, so it is the same on every machine."""
-    keeper = _Keeper(context, folder.matrix.parent)
-    document = keeper.plain(matrix, None)
+    """Copies the inputs and returns their digest. Files are named by content, so every machine gets the same."""
+    copier = _InputCopier(context, folder.matrix.parent)
+    document = copier.as_json(matrix, None)
     write_json(folder.matrix, document)
-    if keeper.checkouts:
-        write_json(folder.matrix.with_name(CHECKOUTS), keeper.checkouts)
+    if copier.checkouts:
+        write_json(folder.matrix.with_name(CHECKOUTS), copier.checkouts)
     sources = {name: component.source for name, component in matrix.components.items()}
     if refs := {name: source.ref for name, source in sources.items() if isinstance(source, TriedSource)}:
         write_json(folder.tried, refs)
@@ -44,12 +44,12 @@ def keep_inputs(context: Context, matrix: Matrix, folder: RunFolder) -> str:
 
 
 def kept_matrix(folder: RunFolder) -> Matrix:
-    """To build again. What `--source` named is still not a pin."""
+    """Loads a run's matrix for `--from`. A source that came from `--source` stays marked as overridden."""
     run = folder.read()
     matrix = _with_recorded_pins(load_matrix(folder.matrix), run)
     refs = read_json(folder.tried, dict[str, str | None]) if folder.tried.exists() else {}
     for part in (part for cell in run.cells for part in cell.components):
-        if part.source and part.source.overridden:  # all that an older run has
+        if part.source and part.source.overridden:  # older runs have no tried.json
             refs[part.name] = part.source.ref
     tried = {
         name: component.model_copy(
@@ -83,18 +83,18 @@ def _without_recorded_pins(entry: tuple[str, Any]) -> tuple[str, Any]:
 
 
 @dataclass(frozen=True)
-class _Keeper:
+class _InputCopier:
     context: Context
     folder: Path
     checkouts: dict[str, str] = field(default_factory=dict)
 
-    def plain(self, value: Any, component: Component | None) -> Any:
+    def as_json(self, value: Any, component: Component | None) -> Any:
         if isinstance(value, BaseModel):
             return self._model(value, value if isinstance(value, Component) else component)
         if isinstance(value, dict):
-            return {key: self.plain(item, component) for key, item in value.items()}
+            return {key: self.as_json(item, component) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.plain(item, component) for item in value]
+            return [self.as_json(item, component) for item in value]
         if isinstance(value, str):
             return without_credentials(value)
         return self._copy(value, [value]) if isinstance(value, Path) else value
@@ -107,7 +107,7 @@ class _Keeper:
             special = self._local_source(model, model.path, component)
         fields = type(model).model_fields
         stated = {
-            key: self.plain(value, component)
+            key: self.as_json(value, component)
             for key, value in map(_without_recorded_pins, model)
             if key not in special and (type(model), key) not in _ALREADY_READ
             if key not in fields or value != fields[key].default

@@ -1,4 +1,4 @@
-"""Many runs of the same inputs become one, whatever their order."""
+"""Merges runs of the same inputs into one. Their order makes no difference."""
 
 import shutil
 from collections import defaultdict
@@ -23,11 +23,11 @@ from pipeline.store.digests import digest
 from pipeline.suites.verdicts import by_suite, judge_shards
 
 Part = TypeVar("Part", ComponentRecord, SuiteRecord)
-_WEIGHT = {"not-run": 0, "passed": 1, "failed": 2}  # a second try that passes never hides a failure
+_PRECEDENCE = {"not-run": 0, "passed": 1, "failed": 2}  # a second try that passes never hides a failure
 
 
 def open_runs(folders: Iterable[RunFolder]) -> list[Opened]:
-    """In an order that their content decides, so that no tie is broken by the order in which they were named."""
+    """Opens the runs and sorts them by content, so that the order of the arguments never breaks a tie."""
     runs = _read(folders)
     runs.sort(key=lambda opened: (digest(msgspec.structs.replace(opened[1], unselected=[])), opened[0].path))
     (first_folder, first), *others = runs
@@ -43,9 +43,9 @@ def open_runs(folders: Iterable[RunFolder]) -> list[Opened]:
 
 
 def _read(folders: Iterable[RunFolder]) -> list[Opened]:
-    """Without what is worked out again from the files, which takes much memory.
+    """Reads the runs without their findings, promises and comparison, which are large and are computed again.
 
-    Every job names all the other cells as unselected, so each run is left with the one list of those that all name.
+    Every job names all the other cells as unselected, so the runs share one list: the cells that all of them name.
     """
     runs: list[Opened] = []
     blank: list[Opened] = []  # killed at their start
@@ -60,7 +60,7 @@ def _read(folders: Iterable[RunFolder]) -> list[Opened]:
 
 
 def _baseline_of(folder: RunFolder, run: Run) -> tuple[str | None, ...]:
-    """Two baselines can lie in folders of the same name. An unpatched one follows from the inputs."""
+    """Identifies a run's baseline. Its name is not enough, since two baselines can have the same folder name."""
     if run.baseline == UNPATCHED or not folder.baseline.record.exists():
         return (run.baseline,)
     baseline = folder.baseline.read()
@@ -121,8 +121,8 @@ def _merge_cell(cell: CellRecord, copies: Sequence[tuple[RunFolder, CellRecord]]
     # A test job sends its copy of the build back without the artifacts, so on a tie the build job's is taken.
     copies = sorted(copies, key=lambda copy: -len(list(copy[0].cell(cell.id).glob(f"*/{ARTIFACTS}"))))
     components = {component.name: component for component in cell.components}
-    offers = [(component.name, component, folder) for folder, copy in copies for component in copy.components]
-    for component, folder in _weightiest(offers):
+    candidates = [(component.name, component, folder) for folder, copy in copies for component in copy.components]
+    for component, folder in _most_decisive(candidates):
         components[component.name] = component
         _copy(folder.component(cell.id, component.name), into.component(cell.id, component.name), without="suites")
     cell.components = list(components.values())
@@ -134,17 +134,17 @@ def _merge_cell(cell: CellRecord, copies: Sequence[tuple[RunFolder, CellRecord]]
         for suite in copy.suites
         if suite.status != "passed" or _ran_against(suite, copy, components)
     ]
-    for suite, folder in _weightiest(results):
+    for suite, folder in _most_decisive(results):
         suites[suite.folder] = suite.not_run(NOT_REPORTED) if _left_to_others(suite) else suite
         _copy(folder.file(cell.id, suite.folder), into.file(cell.id, suite.folder))
-    cell.suites = judge_shards(_without_idle_splits(list(suites.values())))
+    cell.suites = judge_shards(_without_unused_splits(list(suites.values())))
     for timings in [file for folder, _ in copies if (file := folder.file(cell.id, TIMINGS)).exists()][:1]:
         write_atomically(into.file(cell.id, TIMINGS), timings.read_bytes())
     cell.toolchain = min(filter(None, (copy.toolchain for _, copy in copies)), key=msgspec.json.encode, default=None)
 
 
-def _without_idle_splits(suites: list[SuiteRecord]) -> list[SuiteRecord]:
-    """`test --shard` may split a suite otherwise than the matrix does. A split of which nothing ran then goes."""
+def _without_unused_splits(suites: list[SuiteRecord]) -> list[SuiteRecord]:
+    """Drops each split of a suite in which no shard ran. `test --shard` may split it differently from the matrix."""
     kept = []
     for shards in by_suite(suites).values():
         used = {shard.shards for shard in shards if shard.status != "not-run"} or {shards[0].shards}
@@ -153,7 +153,7 @@ def _without_idle_splits(suites: list[SuiteRecord]) -> list[SuiteRecord]:
 
 
 def _ran_against(suite: SuiteRecord, copy: CellRecord, kept: Mapping[str, ComponentRecord]) -> bool:
-    """A pass vouches only for the artifacts that it ran against: its component's, and any built before them."""
+    """A pass counts only for the artifacts that it ran against: its component's, and any built before them."""
     for component in copy.components:
         if component.status == "passed" and _contents(component) != _contents(kept[component.name]):
             return False
@@ -167,21 +167,21 @@ def _contents(component: ComponentRecord) -> object:
 
 
 def _left_to_others(part: ComponentRecord | SuiteRecord) -> bool:
-    """By `--no-test` or `--shard`, or by an earlier merge."""
+    """Whether `--no-test`, `--shard` or an earlier merge left this work to another run."""
     return part.status == "not-run" and part.reason_code in {*DEFERRED, NOT_REPORTED.code}
 
 
-def _weightiest(offers: Iterable[tuple[object, Part, RunFolder]]) -> list[tuple[Part, RunFolder]]:
+def _most_decisive(candidates: Iterable[tuple[object, Part, RunFolder]]) -> list[tuple[Part, RunFolder]]:
     groups: dict[object, list[tuple[Part, RunFolder]]] = defaultdict(list)
-    for key, part, folder in offers:
+    for key, part, folder in candidates:
         groups[key].append((part, folder))
 
-    def weight(offer: tuple[Part, RunFolder]) -> tuple[int, bool, bytes]:
-        part = offer[0]
-        # A test job that could not run a suite knows better why than the build job that never tried.
-        return _WEIGHT[part.status], not _left_to_others(part), msgspec.json.encode(part)
+    def precedence(candidate: tuple[Part, RunFolder]) -> tuple[int, bool, bytes]:
+        part = candidate[0]
+        # A test job's reason for not running a suite wins over the build job's `--no-test`.
+        return _PRECEDENCE[part.status], not _left_to_others(part), msgspec.json.encode(part)
 
-    return [max(group, key=weight) for group in groups.values()]
+    return [max(group, key=precedence) for group in groups.values()]
 
 
 def _copy(source: Path, destination: Path, without: str | None = None) -> None:

@@ -12,7 +12,7 @@ from pipeline.run.merge import merge, open_runs
 
 
 def find_runs(paths: Sequence[Path]) -> list[RunFolder]:
-    """A folder that is not a run stands for the runs directly inside it, as downloaded artifacts lie."""
+    """Finds the runs. A folder that is not a run stands for those directly inside it, such as downloaded artifacts."""
     records = [
         record
         for path in paths

@@ -108,7 +108,7 @@ def _check_record(folder: RunFolder, cell: Cell, record: CellRecord) -> None:
 
 
 def _timed_run(folder: RunFolder, run: Run) -> RunFolder | None:
-    """The baseline that travels with the run, so that every machine splits a suite in the same way.
+    """Returns the run's own copy of its baseline, whose timings split a suite in the same way on every machine.
 
     An unpatched one is tested along with the run, so its timings would change from shard to shard.
     """
@@ -116,7 +116,7 @@ def _timed_run(folder: RunFolder, run: Run) -> RunFolder | None:
 
 
 def _apart(folder: RunFolder, run: Run, cells: Sequence[Cell], selection: Selection) -> RunFolder:
-    """A few tests cannot stand for their suite, so they get a record of their own and the run keeps its verdict."""
+    """Gives selected tests a record of their own, so that they do not change the run's verdict."""
     planned = {cell.id: cell for cell in cells}
     run.cells = [record for record in run.cells if record.id in planned]
     run.baseline, run.unselected, run.seconds = None, list(planned), 0
@@ -131,7 +131,7 @@ def _apart(folder: RunFolder, run: Run, cells: Sequence[Cell], selection: Select
 
 
 def _keep_matches(run: Run) -> None:
-    """If nothing matched, every suite stays, with the reason, and the verdict is incomplete."""
+    """Drops the suites in which no test matched. If none matched, all stay, so the verdict is incomplete."""
     if any(suite.status != "not-run" for cell in run.cells for suite in cell.suites):
         for cell in run.cells:
             cell.suites = [suite for suite in cell.suites if suite.status != "not-run"]

@@ -33,7 +33,7 @@ def require_same_inputs(one: Opened, other: Opened) -> None:
 
 
 def with_plainest_inputs(runs: Sequence[Opened]) -> Opened:
-    """The run whose copy of the inputs a merge keeps: one of Linux cells if there is any, as it has lost nothing."""
+    """Chooses whose inputs a merge keeps: a run of Linux cells if there is one, as it has the modes and links."""
     return min(runs, key=lambda opened: any(cell.axes.get("system") == "windows" for cell in opened[1].cells))
 
 

@@ -1,4 +1,4 @@
-"""Runs on their way between CI jobs. An artifact keeps no modes, links or hidden files, so a run travels as a tar."""
+"""Passes runs between CI jobs as tar files, since an Actions artifact keeps no modes, links or hidden files."""
 
 import lzma
 import os
@@ -77,12 +77,12 @@ def find_archives(paths: Sequence[Path]) -> list[Path]:
 
 
 def unpack(archives: Sequence[Path], out: Path, notify: Notify) -> list[RunFolder]:
-    """Each into a new folder under `out`, named as its archive is."""
+    """Unpacks each archive into a new folder under `out` that is named after it."""
     return [_unpack(archive, out / archive.stem, notify) for archive in archives]
 
 
 def unpack_as_one(archives: Sequence[Path], out: Path, notify: Notify) -> RunFolder:
-    """A build and the tests that it has had so far, as one run that can be tested further."""
+    """Merges a packed build and its earlier test jobs into one run that can be tested further."""
     if len(archives) == 1:
         return _unpack(archives[0], out, notify)
     from pipeline.config.load import load_matrix
@@ -137,7 +137,7 @@ def _unpack(archive: Path, destination: Path, notify: Notify) -> RunFolder:
 def fetch_last_good(
     repository: str, workflow: str, branch: str, artifact: str, out: Path, notify: Notify
 ) -> Path | None:
-    """Leaves the packed run in `out`, named after its workflow run. None, with the reason told, if there is none."""
+    """Downloads the packed run into `out`, named after its workflow run. Without one, says why and returns None."""
     from pipeline.sources import github
     from pipeline.sources.github_api import NotFound
 
@@ -167,7 +167,7 @@ def fetch_last_good(
 
 
 def fetch_history(repository: str, workflow: str, branch: str, artifact: str, out: Path, notify: Notify) -> Path | None:
-    """Leaves the branch's newest history in `out`. Only a history that never existed or has expired counts as none."""
+    """Downloads the branch's newest history into `out`. Only one that never existed or has expired counts as none."""
     from pipeline.sources import github
     from pipeline.sources.github_api import NotFound
 

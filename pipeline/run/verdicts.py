@@ -1,9 +1,7 @@
 """Verdicts. Whatever ran and failed fails; whatever is required and did not run is incomplete."""
 
-from collections.abc import Iterable
-
 from pipeline.errors import Exit
-from pipeline.record.run import CellRecord, NotRun, Run, Verdict
+from pipeline.record.run import CellRecord, NotRun, Run, Verdict, cells_failed_by_checks
 
 EXITS: dict[Verdict, Exit] = {"passed": Exit.PASSED, "failed": Exit.FAILED, "incomplete": Exit.INCOMPLETE}
 
@@ -36,7 +34,7 @@ def compute_cell_verdict(cell: CellRecord) -> CellRecord:
 
 
 def compute_verdict(run: Run) -> Run:
-    regressed = set(_regressed(run))
+    regressed = {cell for cells in cells_failed_by_checks(run).values() for cell in cells}
     for cell in map(compute_cell_verdict, run.cells):
         if cell.id in regressed:
             cell.verdict = "failed"
@@ -50,16 +48,7 @@ def compute_verdict(run: Run) -> Run:
 
 
 def unfinished(run: Run) -> Run:
-    """Its promises and its baseline have not been checked, so it has not passed, whatever its cells did."""
+    """Judges a run that was cut short. It cannot pass, since its promises and baseline have not been checked."""
     compute_verdict(run)
     run.verdict = "failed" if run.verdict == "failed" else "incomplete"
     return run
-
-
-def _regressed(run: Run) -> Iterable[str | None]:
-    """The cells that broke a promise, or that are worse than the baseline."""
-    yield from (check.cell for check in run.promises if check.state == "broken")
-    if run.comparison:
-        yield from (change.cell for change in run.comparison.changes if change.blocking)
-        yield from (change.cell for change in run.comparison.kernels if change.over_limit)
-        yield from (change.cell for change in run.comparison.timings if change.blocking)

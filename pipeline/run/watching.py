@@ -1,4 +1,4 @@
-"""The progress of a command's cells, with the context's notes among it."""
+"""Shows the progress of a command's cells, and prints the context's notes between the rows."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

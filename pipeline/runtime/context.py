@@ -58,7 +58,7 @@ class Context:
         return self.once(("checkout", tree), check_out)
 
     def share_checkout(self, tree: str, workspace: Path) -> None:
-        """Gives up a workspace whose `src` holds the tree, which spares `shared_checkout` writing every file again."""
+        """Turns a workspace whose `src` holds the tree into the shared checkout, which saves writing it again."""
         place = self._shared_place(tree)
         place.parent.mkdir(exist_ok=True)
         with self.store.lock(place.name), suppress(OSError):  # it is there already, or on another file system

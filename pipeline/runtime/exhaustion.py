@@ -1,4 +1,4 @@
-"""Steps that died for want of memory or disk, which says nothing about the source."""
+"""Detects steps that ran out of memory or disk. That is a fault of the machine, not of the source."""
 
 import re
 from pathlib import Path
@@ -8,9 +8,9 @@ from pipeline.record.findings import Finding
 from pipeline.record.run import ComponentRecord
 from pipeline.runtime.steps import CellOutput, StepResults
 
-_SURE_RULES = {"python-out-of-memory", "killed", "killed-status", "process-limit"}
-_LOOSE_RULES = {"out-of-memory", "disk-full"}  # they also match what a project says of itself
-_SYSTEMS_WORDS = re.compile(
+_CERTAIN_RULES = {"python-out-of-memory", "killed", "killed-status", "process-limit"}
+_AMBIGUOUS_RULES = {"out-of-memory", "disk-full"}  # these also match a project's own messages
+_SYSTEM_MESSAGES = re.compile(
     r"(: |\] )(No space left on device|Disk quota exceeded|Cannot allocate memory)"
     r"|out of memory allocating \d|LLVM ERROR: out of memory|error (C1060|LNK1102|LNK1180):"
 )
@@ -27,7 +27,7 @@ class ResourceExhausted(MachineError):
 
 
 def stop_if_exhausted(done: StepResults, output: CellOutput, record: ComponentRecord | None = None) -> None:
-    """Any other finding beside it is a failure all the same. The record keeps the stages, and so their logs."""
+    """Raises if every finding is a lack of memory or disk. The record keeps the stages, and so their logs."""
     if done.findings and all(map(_is_exhaustion, done.findings)):
         if record:
             record.stages += done.stages
@@ -35,8 +35,8 @@ def stop_if_exhausted(done: StepResults, output: CellOutput, record: ComponentRe
 
 
 def _is_exhaustion(finding: Finding) -> bool:
-    """In doubt it stays a failure, since an optional cell that did not run would leave the verdict green."""
+    """A doubtful case stays a failure, since an optional cell that did not run would leave the verdict green."""
     measured = finding.line is None
-    return finding.rule in _SURE_RULES or (
-        finding.rule in _LOOSE_RULES and (measured or bool(_SYSTEMS_WORDS.search(finding.message)))
+    return finding.rule in _CERTAIN_RULES or (
+        finding.rule in _AMBIGUOUS_RULES and (measured or bool(_SYSTEM_MESSAGES.search(finding.message)))
     )

@@ -17,7 +17,7 @@ def reserve_gpus(store: Store, gpus: Sequence[Gpu], usable: Sequence[int], count
     """Waits until `count` of the GPUs at the indices `usable` are free, and yields their indices."""
     taken: list[int] = []
     with ExitStack() as held:
-        with store.lock("gpus"):  # only one suite gathers GPUs at a time, so two never hold what the other waits for
+        with store.lock("gpus"):  # one suite acquires GPUs at a time, which rules out a deadlock
             for attempt in itertools.count():
                 for index in (index for index in usable if index not in taken and len(taken) < count):
                     name = re.sub(r"\W", "-", f"gpu-{gpus[index].vendor}-{gpus[index].device or index}")

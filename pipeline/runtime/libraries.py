@@ -125,14 +125,14 @@ class BuildLibraries:
         return None
 
     def _in_toolchain(self, names: list[str], directories: Sequence[str], python: str) -> dict[str, _Library]:
-        """An image's answers are kept in the cache. The host's libraries can change, so they are read each time."""
+        """Results for an image are cached. The host's libraries can change, so they are read each time."""
         outside = [directory for directory in directories if not self._on_host(directory)]
         if not names or not self._executor.isolated:
             return self._run_script(names, outside, python)
         image = digest("libraries", self._executor.identity, code_digest())
         keys = {name: digest(image, name, outside, python, self._job.cell.toolchain.path) for name in names}
         found: dict[str, _Library | None] = {}
-        with self._store.lock(image[:32]):  # cells that share the image wait for the first one's answers
+        with self._store.lock(image[:32]):  # cells that share the image wait for the first one's results
             for name, key in keys.items():
                 with self._store.slot(key) as slot:
                     if entry := slot.finished():

@@ -1,4 +1,4 @@
-"""Tells a download that failed because its step has no network from a fault of the network."""
+"""Tells a download that failed because its step has no network apart from a real network fault."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from pathlib import Path
 from pipeline.executors.base import Step
 from pipeline.record.findings import Finding
 
-_NEVER_ONLINE = {"hipify", "check"}  # whatever the component says
+_NEVER_ONLINE = {"hipify", "check"}  # even with `network: true`
 _NETWORK_RULES = {"network", "connection", "dependency-not-cloned"}
 _NO_CONNECTION = re.compile(r"(?i)could(?:n't| not) (?:resolve|connect)|name resolution|network is unreachable")
 _DOWNLOAD = re.compile(r"(?i)\bdownload(?:ing)?\b(?![\w/\\.-])")

@@ -11,12 +11,12 @@ from pipeline.record.run import StageRecord
 from pipeline.redaction import without_credentials
 from pipeline.runtime.offline import blame_missing_network
 
-_NO_ROOM = 4 * 2**20  # bytes; not none, since tools remove what they could not finish
+_DISK_FULL_BELOW = 4 * 2**20  # free bytes; above zero, since tools delete their unfinished output
 
 
 @dataclass(frozen=True)
 class CellOutput:
-    """Where one cell's work is written down."""
+    """Where one cell's logs and progress go."""
 
     folder: Path  # the cell's, in the run
     announce: Callable[[str], None] = lambda text: None
@@ -60,7 +60,7 @@ def run_steps(executor: Executor, steps: Sequence[Step], output: CellOutput, com
 
 def full_disk(folders: Iterable[Folder]) -> str | None:
     for folder in folders:
-        if folder.writable and folder.path.exists() and shutil.disk_usage(folder.path).free < _NO_ROOM:
+        if folder.writable and folder.path.exists() and shutil.disk_usage(folder.path).free < _DISK_FULL_BELOW:
             return f"No space left on the disk of {folder.path}; make room, or run 'rocm-pipeline clean'"
     return None
 
@@ -75,7 +75,7 @@ def _why(step: Step, outcome: Outcome, output: CellOutput, log: str) -> list[Fin
         message += " so that fewer jobs run at once, or the toolchain's 'limits'"
     elif outcome.out_of_processes:
         rule, message = "process-limit", f"'{step.name}' started too many processes; see the toolchain's 'limits'"
-    elif full := full_disk(step.folders.values()):  # CMake, for one, would blame the compiler
+    elif full := full_disk(step.folders.values()):  # otherwise CMake, for example, would blame the compiler
         rule, message = "disk-full", f"'{step.name}' failed. {full}"
     elif (output.folder / log).stat().st_size:
         found = diagnose_log(output.folder / log, name=log, failed=True, rule_files=output.rule_files)

@@ -1,1 +1,1 @@
-"""Git, archives, patches, pins and GitHub."""
+"""Fetches sources from git, archives and GitHub, as git trees."""

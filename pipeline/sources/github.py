@@ -35,7 +35,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class CommitRange:
     status: str  # ahead, behind, identical or diverged
     commits: tuple[Commit, ...]  # in head and not in base, oldest first
 
@@ -84,11 +84,11 @@ def contains(repository: str, commit: str, ref: str) -> bool:
         return _contains(api, repository_slug(repository), commit, ref)
 
 
-def compare(repository: str, base: str, head: str) -> Comparison:
+def compare(repository: str, base: str, head: str) -> CommitRange:
     with Api() as api:
         pages = list(api.pages(*_comparison(repository_slug(repository), base, head)))
     commits = [Commit(c["sha"], c["commit"]["message"].partition("\n")[0]) for page in pages for c in page["commits"]]
-    return Comparison(pages[0]["status"], tuple(commits))
+    return CommitRange(pages[0]["status"], tuple(commits))
 
 
 def pull_request(repository_url: str, number: int) -> PullRequest:

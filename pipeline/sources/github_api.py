@@ -25,7 +25,7 @@ class NotFound(BadInput):
     """GitHub answers the same for what does not exist and for what the caller may not see."""
 
 
-class Refused(MachineError):
+class AccessDenied(MachineError):
     """The token is missing, or lacks the permission."""
 
 
@@ -129,7 +129,7 @@ class Api:
                 f"{what} is not on {self._host}" + ("" if self._token else "; if private, set GITHUB_TOKEN")
             )
         advice = "check that the token is valid and has the permission" if self._token else "set GITHUB_TOKEN"
-        return Refused(f"{self._host} refused {what} (HTTP {status}); {advice}")
+        return AccessDenied(f"{self._host} refused {what} (HTTP {status}); {advice}")
 
 
 def _rate_limit_wait(response: requests.Response) -> float | None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pipeline.sources.github import repository_slug
-from pipeline.sources.github_api import Api, Refused
+from pipeline.sources.github_api import AccessDenied, Api
 
 
 def pull_request_head(repository: str, number: int) -> str:
@@ -28,6 +28,6 @@ def _own(api: Api, comments: list[Any]) -> list[Any]:
     """Anyone can write the marker. GitHub does not tell a workflow's token who it is, but it comments as a bot."""
     try:
         login = comments and api.json("/user", "the token's user")["login"]
-    except Refused:
+    except AccessDenied:
         return [comment for comment in comments if (comment["user"] or {}).get("type") == "Bot"]
     return [comment for comment in comments if (comment["user"] or {}).get("login") == login]

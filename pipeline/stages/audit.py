@@ -17,7 +17,7 @@ from pipeline.store.entries import Store
 from pipeline.store.manifest import files_of, manifest_of
 
 
-class Audit(Stage):
+class AuditArtifacts(Stage):
     name, phase = "audit", "build"
 
     def inputs(self, task: Task) -> object:

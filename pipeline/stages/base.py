@@ -46,7 +46,7 @@ class StageResult(StepResults):
     manifest: dict[str, str] | None = None
     reused_from: str | None = None
     clean_tree: bool | None = None
-    host_files: dict[str, str] = field(default_factory=dict)  # signatures; the result holds only while they do
+    host_files: dict[str, str] = field(default_factory=dict)  # by path, a signature that must still match for reuse
 
     @property
     def ok(self) -> bool:
@@ -102,7 +102,7 @@ class Task:
 
     @property
     def executor(self) -> Executor:
-        """Every step of every stage goes through it."""
+        """The executor of the cell's toolchain, which runs every step of every stage."""
         return self.context.toolchains.ready(self.work.cell).executor
 
     @property
@@ -116,7 +116,7 @@ class Task:
 
     @cached_property
     def bare_job(self) -> Job:
-        """Enough to write the steps. Unlike `job`, it checks out no dependency."""
+        """A job that is complete enough to write the steps. Unlike `job`, it checks out no dependency."""
         work, cell = self.work, self.work.cell.building(self.name)
         return Job(
             cell=cell,
@@ -152,7 +152,7 @@ class Stage:
         return self.phase != "build" or task.recipe.compiles
 
     def obstacle(self, task: Task) -> Reason | None:
-        """Why it cannot run."""
+        """Returns why the task cannot run, or None if it can."""
         return None
 
     def plan(self, task: Task) -> Iterable[Step | str]:

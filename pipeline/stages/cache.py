@@ -61,7 +61,7 @@ def _through_store(task: Task, stages: Sequence[Stage], key: str, run: Callable[
             return found
         if not task.work.for_baseline:
             return make(slot, None)
-        # A baseline exists to be compared with, so its failure is kept, under a key that no other run reads.
+        # An unpatched baseline is expected to fail, so its failure is cached, under a key that no other run reads.
         rules = [file_digest(file) for file in task.work.output.rule_files]
         with task.context.store.slot(digest("failed baseline", key, rules)) as failure_slot:
             return _reuse(task, failure_slot) or make(slot, failure_slot)

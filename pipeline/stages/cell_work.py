@@ -22,7 +22,7 @@ from pipeline.store.digests import digest
 
 @dataclass(frozen=True)
 class Product:
-    """What a component gives those that depend on it."""
+    """A built component, as its dependents see it."""
 
     digest: str
     folder: Callable[[], Path]  # called only by a stage that really runs
@@ -37,7 +37,7 @@ def product_of(context: Context, record: ComponentRecord, artifacts: Path) -> Pr
 
 @dataclass(frozen=True)
 class Selection:
-    suites: Sequence[str] = ()  # none: all
+    suites: Sequence[str] = ()  # empty for all
     shard: tuple[int, int] | None = None
     tests: Sequence[str] = ()
     probe_skips: bool = False
@@ -65,7 +65,7 @@ class CellWork:
     testing: Testing | None = None  # preflight has none
     earlier: RunFolder | None = None  # a run whose inventories say which files were edited since
     built: CellRecord | None = None  # the record to go on with, when the cell was built by an earlier command
-    purpose: tuple[str, ...] = ()  # a command that names one gets workspaces of its own
+    purpose: tuple[str, ...] = ()  # if set, the command gets workspaces of its own
     until: str | None = None  # `--until`
     side_by_side: int = 1  # how many cells share the machine
     cells_in_all: int = 1  # how many the command builds
@@ -86,7 +86,7 @@ class CellWork:
         self.output = CellOutput(self.folder.cell(self.cell.id), self.announce, self.matrix.rules)
 
     def equal_work(self, name: str) -> Hashable:
-        """The same for cells that share a component's build, or else its host objects, through the compiler cache."""
+        """Returns a key that is equal for cells that share this component's build, or else its host objects."""
         toolchain = self.record.toolchain
         if name in self.cell.shared or not toolchain or self.cell.toolchain.compiler_cache.tool == "none":
             return self.for_baseline, name, self.cell.building(name).id
@@ -94,7 +94,7 @@ class CellWork:
         return self.for_baseline, name, self.components[name].tree, machine, self.cell.system, self.cell.backend
 
     def jobs(self, name: str, *, for_peers: bool = False) -> int:
-        """While its peers wait for it, a cell may use their share of the machine."""
+        """Returns the number of compile jobs. A cell may use the cores of the cells that wait for it."""
         busy = math.ceil(self.cells_in_all / self.peers.get(name, 1)) if for_peers else self.side_by_side
         return self.context.resources.jobs(self.cell.components[name], min(self.side_by_side, busy))
 
@@ -108,7 +108,7 @@ class CellWork:
 
     @contextmanager
     def machine_faults(self) -> Iterator[None]:
-        """What this machine cannot do for one cell does not stop the others."""
+        """Stops this cell on a MachineError, and lets the other cells go on."""
         try:
             yield
         except DamagedCache:

@@ -45,13 +45,13 @@ def _executor(task: Task) -> Executor:
 
 
 def _job(task: Task, built: Job) -> Job:
-    """It has a workspace of its own, which the lock on the build's covers."""
+    """Returns the check's job. It has its own workspace, which the lock on the build's workspace covers."""
     root = workspace(task.context.store.root, "check", built.root.name)
     return replace(built, cell=task.context.toolchains.for_tests(built.cell), root=root, writable_source=False)
 
 
 def _steps(task: Task, built: Path) -> list[Step]:
-    """Only installing can read the source, since a requirement may name a file there."""
+    """Only the install steps see the source, since a requirement may name a file there."""
     *installing, importing = task.recipe.check(_job(task, task.job))
     wheels, source = {"out": Folder(built / "out")}, {"src": Folder(built / "src")}
     return [

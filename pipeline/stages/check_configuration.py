@@ -127,7 +127,7 @@ def _changed_options(task: Task, final: dict[str, FinalOption]) -> Iterator[Find
 
 
 def _satisfies(value: str, wanted: str) -> bool:
-    """A project may respell a switch, make a path absolute, add to a list, or fill in what is left to it."""
+    """Allows a project to respell a switch, make a path absolute, add to a list, or replace an empty value or AUTO."""
     value, wanted = (text.strip().lower().replace("\\", "/") for text in (value, wanted))
     if wanted in ("", "auto"):
         return True

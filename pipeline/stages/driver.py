@@ -64,7 +64,7 @@ def _prefetch(stage: Stage, task: Task) -> None:
 
 
 def _start_toolchains(context: Context, works: Sequence[CellWork]) -> None:
-    """It runs in the main thread, where Ctrl-C can stop the building of an image."""
+    """Prepares the toolchains in the main thread, where Ctrl-C can stop an image build."""
     failed = {work.cell.id for work in works if work.stopped and not work.for_baseline}
     for work in works:
         if work.for_baseline and work.cell.id in failed and not work.stopped:
@@ -85,7 +85,7 @@ def build_cell(work: CellWork) -> None:
         if work.stopped:
             return
         if missing := [dependency for dependency in task.dependencies if dependency not in work.products]:
-            record.reason, record.reason_code = _lacking(work.components[missing[0]])
+            record.reason, record.reason_code = _missing_dependency(work.components[missing[0]])
             continue
         if work.until and not _is_ready_dependency(task):
             _configure_only(task)
@@ -99,14 +99,14 @@ def build_cell(work: CellWork) -> None:
                 work.products[name] = product_of(work.context, record, (entry or task.folder) / ARTIFACTS)
 
 
-def _lacking(dependency: ComponentRecord) -> Reason:
+def _missing_dependency(dependency: ComponentRecord) -> Reason:
     if dependency.reason_code == UNTIL_CONFIGURE.code:
         return Reason(f"needs {dependency.name}, which --until configure does not build", UNTIL_CONFIGURE.code)
     return Reason(f"needs {dependency.name}, which did not build", "dependency-failed")
 
 
 def _is_ready_dependency(task: Task) -> bool:
-    """Whether another component needs it, and it can be had with no compiler: as a file, or from the cache."""
+    """Whether this is a dependency that is available without compiling: as a file, or from the cache."""
     if not any(task.name in other.needs for other in task.work.cell.components.values()):
         return False
     if not task.recipe.compiles or task.recipe.source_is_artifact:
@@ -149,8 +149,8 @@ def run_task(task: Task, stages: Sequence[Stage]) -> Path | None:
                 record.reason, record.reason_code = reason
             return None
         if task.shard and work.testing:
-            # An earlier result loses its files now, so it must not stand if this attempt breaks off.
-            _put(work, task.shard.not_run(INTERRUPTED))
+            # The earlier result's files are about to be deleted, so the record must drop that result first.
+            _replace_shard(work, task.shard.not_run(INTERRUPTED))
             work.testing.save()
         result, entry = cached(task, stages, partial(run_stages, task, stages))
         _record(task, result)
@@ -159,7 +159,7 @@ def run_task(task: Task, stages: Sequence[Stage]) -> Path | None:
 
 
 def run_stages(task: Task, stages: Sequence[Stage]) -> StageResult:
-    """With no cache, and no change to the record unless the machine runs out of memory or disk."""
+    """Runs the stages without the cache. The record changes only if the machine runs out of memory or disk."""
     with _redacted(task), task.held:
         for stage in stages:
             if task.done.ok or stage.runs_after_failure:
@@ -190,7 +190,7 @@ def _redacted(task: Task) -> Iterator[None]:
 def _record(task: Task, result: StageResult) -> None:
     if task.shard and result.suite:
         result.suite.required = task.shard.required
-        _put(task.work, result.suite)
+        _replace_shard(task.work, result.suite)
         return
     result.add_to(task.record)
     task.work.diffs[task.name] += result.diffs
@@ -198,6 +198,6 @@ def _record(task: Task, result: StageResult) -> None:
         task.record.status = "failed"
 
 
-def _put(work: CellWork, shard: SuiteRecord) -> None:
+def _replace_shard(work: CellWork, shard: SuiteRecord) -> None:
     with _SUITE_RECORDS:
         work.record.suites = [shard if old.folder == shard.folder else old for old in work.record.suites]

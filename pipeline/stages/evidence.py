@@ -1,4 +1,4 @@
-"""Keeps what explanations will need from the source and build trees, since a merge has neither."""
+"""Records the facts that explain missing symbols, since a merge has no source tree and no build tree."""
 
 import posixpath
 

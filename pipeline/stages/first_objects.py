@@ -16,7 +16,7 @@ class FirstObjects(Stage):
     name, phase = "first-objects", "build"
 
     def applies(self, task: Task) -> bool:
-        """With no device code, a whole build starts with a host object anyway."""
+        """Applies only with device code: any other build starts with a host object anyway."""
         is_built = super().applies(task) and not task.recipe.source_is_artifact
         return is_built and bool(task.only_configures or needs_device_code(task))
 

@@ -1,4 +1,4 @@
-"""Keeps a build's workspace from `check` and the suites, which must show that the artifacts work without it."""
+"""Hides a build's workspace from `check` and the suites, which must show that the artifacts work without it."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,7 +14,7 @@ from pipeline.store.entries import remove_folder
 
 @contextmanager
 def hidden_workspace(root: Path) -> Iterator[Path]:
-    """Yields where the workspace is meanwhile. The caller holds its lock.
+    """Hides the workspace, and yields its temporary path. The caller holds its lock.
 
     A container sees only what is mounted. On the host, an absolute run path would lead into it, so it is renamed.
     """

@@ -21,7 +21,7 @@ _VENV, _VENV_STAMP = "venv", "venv.sha256"
 
 
 class Configured(msgspec.Struct):
-    """What configuring a build tree did. It is never done twice, as CMake's second run can differ from its first."""
+    """The record of a tree's configure step. That is never repeated, as CMake's second run can differ."""
 
     settings: str  # a digest of the toolchain, the steps and the dependencies
     stages: list[StageRecord]
@@ -59,7 +59,7 @@ def _is_safe(task: Task, stamp: _Stamp) -> bool:
     if stamp.tree == task.tree:
         return True  # a build that was interrupted, or that failed, goes on
     trees, job, opened = task.context.trees, task.job, stamp.configured.opened
-    # If the watch did not see CMake read its own file, it saw nothing.
+    # If inotify did not even see CMake read its own file, it was not working.
     if job.writable_source or "CMakeLists.txt" not in opened or not trees.has(stamp.tree):
         return False
     edited = trees.edited_in_place(stamp.tree, task.tree)
@@ -72,7 +72,7 @@ def _is_safe(task: Task, stamp: _Stamp) -> bool:
 
 
 def write_stamp(task: Task, configured: Configured) -> None:
-    """For a configured workspace in which no step runs any more. Without a stamp, the next build starts clean."""
+    """Stamps a configured workspace after its last step. Without a stamp, the next build starts clean."""
     with suppress(OSError):  # a full disk must not hide why the build ended
         outside = task.done.host_files or host_files(task)
         write_json(task.job.root / _STAMP, _Stamp(configured, task.tree, _state(task), outside))
@@ -85,7 +85,7 @@ def write_venv_stamp(task: Task) -> None:
 
 
 def invalidate_stamp(task: Task) -> None:
-    """Prepares the workspace for a person, who may change anything in it. The next build will not trust it."""
+    """Prepares the workspace for `shell`, where anything may change. The next build starts clean."""
     for name in (_STAMP, _VENV_STAMP):
         (task.job.root / name).unlink(missing_ok=True)
     task.job.make_folders()

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from pipeline.config.matrix import WHEEL_RECIPES
-from pipeline.stages.audit import Audit
+from pipeline.stages.audit import AuditArtifacts
 from pipeline.stages.base import StageResult, Task
 
 
-class KeepRejectedWheel(Audit):
+class KeepRejectedWheel(AuditArtifacts):
     name, runs_after_failure = "keep-rejected-wheel", True
 
     def applies(self, task: Task) -> bool:

@@ -1,6 +1,6 @@
 """The stages, in the order in which a component passes them."""
 
-from pipeline.stages.audit import Audit
+from pipeline.stages.audit import AuditArtifacts
 from pipeline.stages.audit_targets import AuditTargets
 from pipeline.stages.base import Phase, Stage
 from pipeline.stages.check import Check
@@ -13,22 +13,22 @@ from pipeline.stages.first_objects import FirstObjects
 from pipeline.stages.hipify import Hipify
 from pipeline.stages.host_files import ListHostFiles
 from pipeline.stages.keep_rejected import KeepRejectedWheel
-from pipeline.stages.patch import Patch
+from pipeline.stages.patch import ApplyPatches
 from pipeline.stages.suite_sources import SuiteSources
 from pipeline.stages.test import Test
 
 STAGES: tuple[Stage, ...] = (
     Fetch(),
-    Patch("patch", "before-hipify"),
+    ApplyPatches("patch", "before-hipify"),
     Hipify(),
-    Patch("patch-hipified", "after-hipify"),
+    ApplyPatches("patch-hipified", "after-hipify"),
     SuiteSources(),
     Configure(),
     CheckConfiguration(),
     FirstObjects(),
     Compile(),
     Check(),
-    Audit(),
+    AuditArtifacts(),
     KeepRejectedWheel(),
     GatherEvidence(),
     ListHostFiles(),
@@ -43,10 +43,10 @@ def stages_of(phase: Phase) -> list[Stage]:
 
 def configure_stages() -> list[Stage]:
     """For `--until configure`: the build stages without compiling and auditing."""
-    return [stage for stage in stages_of("build") if not isinstance(stage, Compile | Check | Audit)]
+    return [stage for stage in stages_of("build") if not isinstance(stage, Compile | Check | AuditArtifacts)]
 
 
 def build_stages_with(prediction: Stage) -> list[Stage]:
     """For preflight: the build stages, with `prediction` in the place of compiling and auditing."""
-    kept = [stage for stage in stages_of("build") if not isinstance(stage, FirstObjects | Check | Audit)]
+    kept = [stage for stage in stages_of("build") if not isinstance(stage, FirstObjects | Check | AuditArtifacts)]
     return [prediction if isinstance(stage, Compile) else stage for stage in kept]

@@ -8,7 +8,7 @@ from pipeline.record.run import StageRecord
 from pipeline.stages.base import Stage, StageResult, Task
 
 
-class Patch(Stage):
+class ApplyPatches(Stage):
     phase, uses_toolchain = "prepare", False
 
     def __init__(self, name: str, patch_stage: str) -> None:

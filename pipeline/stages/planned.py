@@ -1,4 +1,4 @@
-"""A cell's record before anything has run. Work only ever replaces parts of it, so nothing planned can go missing."""
+"""A cell's record before anything has run. Results only replace its parts, so nothing planned can go missing."""
 
 from pipeline.config.matrix import Matrix
 from pipeline.plan.cells import Cell

@@ -1,4 +1,4 @@
-"""`--reuse`: takes a finished component from an earlier run. Whatever does not fit is a note, and is built."""
+"""`--reuse`: takes a finished component from an earlier run. If it does not match, it is built, with a note."""
 
 import shutil
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _RECEIPT = "receipt.json"
 
 
 class _Receipt(Struct):
-    """What a cache entry knows, in the run's copy of the component's folder."""
+    """A component's cache key and result, stored in the run so that `--reuse` can check them."""
 
     key: str
     result: StageResult

@@ -60,7 +60,7 @@ def _pins(task: Task, suite: Suite) -> list[PinnedSkipList]:
 
 
 def _key(pin: PinnedSkipList) -> str:
-    """No suite can have this name."""
+    """Returns the skip list's key among the test sources. It cannot collide with a suite's name."""
     return f"skip list {pin.commit}:{pin.folder}"
 
 

@@ -53,7 +53,7 @@ class Test(Stage):
             for name, shards in by_suite(work.record.suites).items()
             if not missing_part(shards) and all(shard.status == "passed" for shard in shards)
         }
-        if _testing(work).selection.tests:  # whoever names a test wants it run, whatever came before
+        if _testing(work).selection.tests:  # a test that is named runs even if an earlier suite failed
             earlier = dict.fromkeys(suite.gate.after, "passed")
         system = task.context.toolchains.system(work.cell)
         unmet = unmet_gate(work.cell, suite, gpus=_gpus(task), system=system, earlier=earlier)
@@ -187,7 +187,7 @@ def _usable_gpus(task: Task) -> list[int]:
 
 
 def _reserve_gpus(task: Task) -> list[int]:
-    """Two suites on one GPU would disturb each other's memory and timings."""
+    """Reserves the suite's GPUs, since two suites on one GPU would disturb each other's memory and timings."""
     if not (usable := _usable_gpus(task)):
         return []
     count = gpus_taken(_suite(task).gate, len(usable))

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-# These only start stages or read their records. Any other package, a new one too, counts in cache keys.
+# These packages only start stages or read their records. Any other, a new one too, counts in cache keys.
 _ABOVE_STAGES = {
     "api.py",
     "bisect",
@@ -30,13 +30,13 @@ def file_digest(path: Path) -> str:
 
 
 def digest(*values: object) -> str:
-    """Of anything that JSON can hold. The order of a mapping's keys makes no difference."""
+    """Returns the digest of any value that JSON can hold. The order of a mapping's keys makes no difference."""
     return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()
 
 
 @cache
 def code_digest(*, with_suites: bool = False) -> str:
-    """Of the product's own code, rules and scripts that can change what a stage stores."""
+    """Returns the digest of the product's own code, rules and scripts that can change what a stage stores."""
     left_out = _ABOVE_STAGES if with_suites else _ABOVE_STAGES | {"suites"}
     found = hashlib.sha256()
     for top in sorted(path for path in _PACKAGE.iterdir() if path.name not in left_out):

@@ -22,7 +22,7 @@ _QUIET_SECONDS = 10
 
 
 def remove_folder(folder: Path) -> None:
-    """Also one that holds read-only files, as git's and some builds' do, and a file or link in its place."""
+    """Removes a folder even if it holds read-only files, or if a file or link is in its place."""
     if folder.is_symlink() or folder.is_file():
         folder.unlink()
     shutil.rmtree(folder, ignore_errors=True)
@@ -42,7 +42,7 @@ def empty_folder(folder: Path) -> Path:
 
 @dataclass(frozen=True)
 class Slot:
-    """The place of one key, held against other threads and processes."""
+    """The cache location of one key, locked against other threads and processes."""
 
     _entry: Path
 
@@ -85,7 +85,7 @@ class Store:
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        """The system releases it when its holder dies."""
+        """Holds a file lock, which the operating system releases if its holder dies."""
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.root / "locks" / name)
         quiet_until: float | None = time.monotonic() + _QUIET_SECONDS
@@ -111,8 +111,8 @@ class Store:
         return lock
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
-        """Commands that start meanwhile wait."""
+    def exclusive_use(self) -> Iterator[None]:
+        """Fails if another command is using the cache. Commands that start meanwhile wait."""
         with self.lock("users"):
             if self._in_use():
                 raise MachineError(f"another rocm-pipeline command is using {self.root}; try again when it has ended")

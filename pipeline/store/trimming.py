@@ -1,4 +1,4 @@
-"""Making the cache smaller, least recently used first. What a running command holds is left."""
+"""Trims the cache, least recently used first. Whatever a running command has locked is kept."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ class _Held(Exception):
 
 
 def pieces(root: Path, work: Path) -> Iterator[Piece]:
-    """Everything in the cache can be made again. The object cache and the compiler caches go only whole."""
+    """Lists the removable parts of the cache. The object cache and each compiler cache count as one part."""
     folders = {"results": root / "entries", "checkouts": root / "trees", "workspaces": work}
     for kind, parent in folders.items():
         ours = (path for path in parent.glob("*") if parent == root / parent.name or _is_workspace(path))
@@ -32,7 +32,7 @@ def pieces(root: Path, work: Path) -> Iterator[Piece]:
 
 
 def _is_workspace(folder: Path) -> bool:
-    """The folder for workspaces may be the user's own, and a date such as 20260101 looks like one of our names."""
+    """The name is not enough: the parent may be the user's own, and a date such as 20260101 is also hex."""
     return folder.match("[0-9a-f]" * 8) and (folder / ".src.index").exists()
 
 
@@ -52,7 +52,7 @@ def choose(found: Sequence[Piece], *, unused_since: float, max_size: int | None)
 
 
 def remove(root: Path, chosen: Sequence[Piece]) -> list[Piece]:
-    """Returns those that went."""
+    """Returns the pieces that were removed. Locked ones are skipped."""
 
     def give_up() -> None:
         raise _Held

@@ -42,7 +42,7 @@ class Side:
         return Result("not-run", why) if why else self.lost.get(test, _ABSENT), None
 
 
-class Transitions:
+class ComparisonBuilder:
     """Gathers a comparison cell by cell, so that only one cell's results are in memory."""
 
     def __init__(self) -> None:
@@ -146,7 +146,7 @@ def _blocks(was: Result, now: Result) -> bool:
 
 
 def compare_runs(before: RunFolder, before_run: Run, after: RunFolder, after_run: Run) -> Comparison:
-    transitions = Transitions()
+    transitions = ComparisonBuilder()
     unpaired = {frozenset(cell.axes.items()): cell for cell in before_run.cells}
     for cell in after_run.cells:
         old = unpaired.pop(frozenset(cell.axes.items()), None)
@@ -158,7 +158,7 @@ def compare_runs(before: RunFolder, before_run: Run, after: RunFolder, after_run
 
 
 def cell_side(folder: RunFolder, run: Run, cell: CellRecord) -> Side:
-    from pipeline.suites.verdicts import by_suite, missing_part  # brings the matrix's schema, which reports do not need
+    from pipeline.suites.verdicts import by_suite, missing_part  # imported late: it loads the matrix's schema
 
     side = Side()
     for name, shards in by_suite(cell.suites).items():
@@ -177,7 +177,7 @@ _LOSES_RESULTS = ("setup", "report", "timeout", "exit", "partition", "unfinished
 
 
 def unjudged_failures(comparison: Comparison) -> int:
-    """They may be new or old, since the baseline did not run them."""
+    """Counts the failures that may be new or old, since the baseline did not run those tests."""
     return sum(c.before == "not-run" and c.after == "fail" and not c.excuse for c in comparison.changes)
 
 

@@ -63,7 +63,7 @@ def _gaps(shards: Sequence[SuiteRecord], gpus: int, today: date) -> Iterator[str
 
 
 def unchecked_promises(cells: Sequence[Cell], run: Run) -> Iterator[str]:
-    """A promise that no cell could check may be misspelt, so it must not pass for kept."""
+    """Lists the promises that no cell could check. They may be misspelt, so they do not count as kept."""
     answers = [((check.component, check.patch, check.promise), check) for check in run.promises]
     checked = {promise for promise, check in answers if check.state != "not-checkable"}
     details = {promise: check.detail for promise, check in reversed(answers)}

@@ -177,7 +177,7 @@ def _check_symbol(symbol: str, component: str, now: _Evidence, before: _Evidence
             return "broken", f"it is undefined in {file.path}"
         if _names(file.external, symbol):
             return "not-checkable", f"{file.path} leaves it to a library that was not audited"
-    # A misspelt name is never lacking either, so something must show that the symbol exists.
+    # A misspelt name is never undefined either, so something must show that the symbol exists.
     if before and before.lacks(symbol):
         return "kept", "it links, and was undefined on the baseline"
     if not (used := uses.by_cell(component, symbol)):

@@ -19,7 +19,7 @@ from pipeline.suites.environment import SuiteEnvironment
 from pipeline.suites.gpu_choice import gpus_taken, usable_gpus
 from pipeline.suites.plugin.ids import Patterns
 from pipeline.suites.results import add_results, tried_again, write_results
-from pipeline.suites.runners.command import Command
+from pipeline.suites.runners.command import CommandRunner
 from pipeline.suites.runners.job import HARNESS, Attempt, Runner, Session, ShardJob
 from pipeline.suites.runners.native import Ctest, Gtest
 from pipeline.suites.runners.pytest import Pytest
@@ -33,7 +33,7 @@ _RUNNERS: dict[str, type[Runner]] = {
     "run_test": RunTest,
     "gtest": Gtest,
     "ctest": Ctest,
-    "command": Command,
+    "command": CommandRunner,
 }
 
 

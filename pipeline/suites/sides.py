@@ -8,7 +8,7 @@ from pipeline.record.comparison import Comparison
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import CellRecord, Run
 from pipeline.record.suites import Results
-from pipeline.suites.comparing import Side, Transitions, cell_side, compare_runs
+from pipeline.suites.comparing import ComparisonBuilder, Side, cell_side, compare_runs
 from pipeline.suites.reports import read_reports, report_sides
 from pipeline.suites.results import add_results, worse
 from pipeline.text import suggestion
@@ -31,7 +31,7 @@ def compare(before: str, after: str) -> Comparison:
     old, new = _open(before), _open(after)
     if isinstance(old, _OpenRun) and isinstance(new, _OpenRun) and not (old.cell or new.cell):
         return compare_runs(old.folder, old.run, new.folder, new.run)
-    transitions = Transitions()
+    transitions = ComparisonBuilder()
     if isinstance(old, Path) and isinstance(new, Path):
         was, now, unchanged = report_sides(old, new)
         transitions.add_unchanged(unchanged)

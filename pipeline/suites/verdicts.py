@@ -135,17 +135,17 @@ def _lost(ran: Sequence[SuiteRecord], total: int) -> list[int]:
 
 def judge_shards(records: Sequence[SuiteRecord]) -> list[SuiteRecord]:
     """Adds the faults that show only over all shards of a suite. It can be applied again after a merge."""
-    settled: dict[int, SuiteRecord] = {}
+    judged: dict[int, SuiteRecord] = {}
     splits: dict[tuple[str, int], list[SuiteRecord]] = {}  # merged runs may have split one suite in several ways
     for record in records:
         splits.setdefault((record.name, record.shards), []).append(record)
     for shards in splits.values():
         if len(shards) > 1 and not missing_part(shards):
-            settled |= {id(old): new for old, new in zip(shards, _settled(shards), strict=True)}
-    return [settled.get(id(record), record) for record in records]
+            judged |= {id(old): new for old, new in zip(shards, _judged_together(shards), strict=True)}
+    return [judged.get(id(record), record) for record in records]
 
 
-def _settled(shards: list[SuiteRecord]) -> list[SuiteRecord]:
+def _judged_together(shards: list[SuiteRecord]) -> list[SuiteRecord]:
     shards = [
         replace(shard, status="passed", faults={}, reason="") if shard.faults.keys() & _JOINT_FAULTS else shard
         for shard in shards
@@ -156,14 +156,14 @@ def _settled(shards: list[SuiteRecord]) -> list[SuiteRecord]:
     needed = {entry for shard in shards for entry in shard.needed_skips}
     busy = [set(shard.unmatched_skips) for shard in shards if shard.commands]
     unmatched = sorted(set.intersection(*busy)) if busy else []
-    settled = [
+    judged = [
         replace(shard, stale_skips=[e for e in shard.stale_skips if e not in needed], unmatched_skips=unmatched)
         for shard in shards
     ]
-    first = min(settled, key=lambda shard: shard.shard)
+    first = min(judged, key=lambda shard: shard.shard)
     if faults and all(shard.status == "passed" for shard in shards):
         first.status, first.faults, first.reason = "failed", faults, "; ".join(faults.values())
-    return settled
+    return judged
 
 
 keep_old_names(__name__)

@@ -17,7 +17,7 @@ _IGNORED = {"if", "elseif", "message", "install", "set_source_files_properties",
 _MAX_LISTINGS = 12
 
 
-class Command(NamedTuple):
+class CMakeCommand(NamedTuple):
     file: str
     line: int
     name: str
@@ -60,13 +60,13 @@ class CMakeFiles:
     def _holding(self, words: list[str]) -> list[str]:
         return [file for file in self._files if any(word in self._read(file) for word in words)]
 
-    def _uses_of_variable(self, setter: Command) -> Iterator[Command]:
+    def _uses_of_variable(self, setter: CMakeCommand) -> Iterator[CMakeCommand]:
         position = {"set": 0, "list": 1, "file": 1}.get(setter.name)
         if position is not None and position < len(setter.arguments):
             use = f"${{{setter.arguments[position]}}}"
             yield from (c for c in self._commands(setter.file) if use in c.arguments and c.name not in _IGNORED)
 
-    def _entries(self, file: str, seen: tuple[str, ...] = ()) -> Iterator[Command]:
+    def _entries(self, file: str, seen: tuple[str, ...] = ()) -> Iterator[CMakeCommand]:
         """The add_subdirectory and include commands on the way to `file`."""
         path = file.removesuffix("CMakeLists.txt").rstrip("/")
         if not path or file in seen:
@@ -78,18 +78,18 @@ class CMakeFiles:
                     yield from self._entries(parent, (*seen, file))
 
 
-def _enters(command: Command, path: str) -> bool:
+def _enters(command: CMakeCommand, path: str) -> bool:
     argument = command.arguments[0]
     return _is_path(command, argument, path) or (command.name == "include" and path.endswith(f"/{argument}.cmake"))
 
 
-def _names_file(command: Command, path: str) -> bool:
+def _names_file(command: CMakeCommand, path: str) -> bool:
     if command.name == "list" and command.arguments[:1] == ["FILTER"]:  # its pattern's longest word must do
         return max(re.findall(r"\w{3,}", command.arguments[-1]), key=len, default="\0") in path
     return any(_is_path(command, argument, path) for argument in command.arguments)
 
 
-def _is_path(command: Command, argument: str, path: str) -> bool:
+def _is_path(command: CMakeCommand, argument: str, path: str) -> bool:
     pattern = _VARIABLE_FOLDER.sub("", argument)
     beside = posixpath.normpath(posixpath.join(posixpath.dirname(command.file), pattern))
     if "*" in pattern:
@@ -100,7 +100,7 @@ def _is_path(command: Command, argument: str, path: str) -> bool:
     return path == beside or (anywhere and f"/{path}".endswith(f"/{pattern}"))
 
 
-def commands_in(file: str, text: str) -> Iterator[Command]:
+def commands_in(file: str, text: str) -> Iterator[CMakeCommand]:
     branches: list[list[str]] = []
     not_returned: list[str] = []
     in_function = 0
@@ -116,7 +116,7 @@ def commands_in(file: str, text: str) -> Iterator[Command]:
         conditions = [condition for branch in branches for condition in branch]
         if name == "return" and conditions and not in_function:
             not_returned.append(_negated(" AND ".join(conditions)))
-        yield Command(file, line, name, [word.strip('"') for word in words], not_returned + conditions)
+        yield CMakeCommand(file, line, name, [word.strip('"') for word in words], not_returned + conditions)
 
 
 def _calls(text: str) -> Iterator[tuple[int, str, list[str]]]:

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from pipeline.binaries.names import is_among, qualified_name, signature
 from pipeline.diagnose.why.definitions import Cells, definition_sentences, place, under
-from pipeline.record.evidence import Built, Evidence, SymbolEvidence
+from pipeline.record.evidence import Evidence, ObjectDefinition, SymbolEvidence
 from pipeline.record.findings import Finding
 from pipeline.text import counted, listed
 
@@ -65,12 +65,12 @@ def _cause(name: str, wanted: list[str], found: SymbolEvidence, cells: Cells) ->
         yield f"The source specialises or instantiates it only for other arguments, such as {others}."
 
 
-def _where(built: Built, found: SymbolEvidence) -> str:
+def _where(built: ObjectDefinition, found: SymbolEvidence) -> str:
     sites = [site for site in found.definitions if site.location.file == built.file]
     return place(sites[0]) if len(sites) == 1 else built.file
 
 
-def _not_linkable(built: Built, found: SymbolEvidence) -> Iterator[str]:
+def _not_linkable(built: ObjectDefinition, found: SymbolEvidence) -> Iterator[str]:
     start = f"It is defined in {_where(built, found)}"
     start += f" and compiled into {built.linked_into}" if built.linked_into else f", and {built.output} holds it"
     if built.left_out_of:

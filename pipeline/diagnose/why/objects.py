@@ -10,7 +10,7 @@ from pipeline.binaries.names import demangle, is_among, scopes
 from pipeline.binaries.symbols import Symbol, Symbols, read_symbols
 from pipeline.diagnose.why.reading import text_of
 from pipeline.errors import BadInput
-from pipeline.record.evidence import Built, Compilation
+from pipeline.record.evidence import Compilation, ObjectDefinition
 
 _UNRELATED_BYTES = 64 << 20  # of objects whose source does not hold the name: a macro or a header may bring it
 _LINK = re.compile(r"^build ((?:\$.|[^:$\n])+): \w+?_(\w+)_LINKER\S* (.*)$", re.MULTILINE)
@@ -46,7 +46,7 @@ class BuildObjects:
             if any(is_among(raw, wanted) for raw in _named(symbols.needed, name))
         ]
 
-    def defining(self, name: list[str], users: list[Compilation]) -> list[Built]:
+    def defining(self, name: list[str], users: list[Compilation]) -> list[ObjectDefinition]:
         found = {
             (demangle(raw), compilation.output): self._built(raw, compilation, symbols, users)
             for compilation, symbols in self._read
@@ -54,8 +54,10 @@ class BuildObjects:
         }
         return list(found.values())
 
-    def _built(self, raw: str, compilation: Compilation, symbols: Symbols, users: list[Compilation]) -> Built:
-        built = Built(symbol=demangle(raw), file=compilation.file, output=compilation.output)
+    def _built(
+        self, raw: str, compilation: Compilation, symbols: Symbols, users: list[Compilation]
+    ) -> ObjectDefinition:
+        built = ObjectDefinition(symbol=demangle(raw), file=compilation.file, output=compilation.output)
         homes = [link for link in self._links if compilation.output in link.inputs]
         if homes:
             carriers = {compilation.output, *(output for link in homes for output in link.outputs)}

@@ -10,7 +10,7 @@ _ANY_REPORT = "${reports}/**/*.xml"
 _SIGNALLED = 128
 
 
-class Command:
+class CommandRunner:
     retries_itself = False
 
     def __init__(self, job: ShardJob) -> None:
