@@ -57,5 +57,5 @@ def _sections(data: Data, head: bytes) -> Sequence[elf.Section | coff.Section]:
     if head.startswith(elf.MAGIC):
         return [section for section in elf.Elf(data).sections if section.type != elf.NOBITS]
     if coff.is_image(head):
-        return coff.Image(data).sections
+        return coff.PeImage(data).sections
     return coff.Object(data).sections if coff.is_object(head) and coff.has_sections(data) else []

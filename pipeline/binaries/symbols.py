@@ -57,7 +57,7 @@ def _single_symbols(data: Data) -> Symbols:
         return elf.Elf(data).symbols()
     if data[:4] in _BITCODE:
         return Symbols("bitcode", "object", lto=True)
-    return coff.Image(data).symbols() if data[:2] == b"MZ" else coff.object_symbols(data)
+    return coff.PeImage(data).symbols() if data[:2] == b"MZ" else coff.object_symbols(data)
 
 
 def _archive_symbols(data: Data, folder: Path) -> Symbols:
