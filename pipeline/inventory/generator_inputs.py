@@ -20,9 +20,18 @@ _SCRIPTS = (*_SHELLS, ".py", ".pl", ".pm", ".awk", ".rb", ".js", ".lua")
 _NOT_DATA = (*CODE, "/CMakeLists.txt", ".md", ".rst", "/README", "/README.txt", "/LICENSE")
 _WORD = re.compile(r"[\w.+-]+")
 _COMMENT = re.compile(r"^[ \t]*#(?!!).*", re.MULTILINE)
+_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*include.*", re.MULTILINE)
 _INCLUDE = re.compile(r'#\s*include\s*\\?[<"][^>"\n]*[>"]')
+# An `#include` with no plain path after it is a pattern: the program looks for includes, and does not just print them.
+_FINDS_INCLUDES = re.compile(
+    r'#[\\s*+\[\] t]*include(?! ?\\?[<"](?:[\w/$%-]|\.\w|\{[^{}\n]*\})+\\?[>"])|include(?:\\s|\[)'
+)
 _LITERAL = re.compile(r'"((?:\\.|[^"\\\n])*)"')
-_IMPORT = re.compile(r"(?:\bfrom\s+([\w.]+)\s+)?(?:\bimport|(?<!\S)-m)\s+(\([^)]*\)|[\w., *]+)")
+_IMPORT = re.compile(
+    r"""(?:(?:^|[;:"'])[ \t]*(?:from\s+([\w.]+)\s+)?import|(?<!\S)-m)\s+(\([^)]*\)|(?:[\w., *]|\\\n)+)""", re.MULTILINE
+)
+_ALIAS = re.compile(r"\sas\s+\w+")
+_RUNS_PYTHON = re.compile(r"\b(?:exec\s*\(|runpy|importlib)")
 _GLOB = re.compile(r"\*(\.\w+)")
 _COMPUTED_NAME = re.compile(r"""(?:["'})]|[%$]\w+)(\.\w+)(?=["'\s]|$)""")
 _COMPILER = re.compile(r"(?<![\w.])(?:[gc]\+\+|g?cc|clang|hipcc|nvcc|CC|CXX|cpp|cl\.exe)(?!\w)")
@@ -31,7 +40,7 @@ _LISTS_FILES = re.compile(
     r"\b(?:listdir|scandir|iterdir|os\.walk|\.walk|copytree|opendir|readdir|iter_modules|walk_packages|urlopen)\b"
     r"|\b(?:[ri]?glob\s*\(|GLOB(?:_RECURSE)?\s)(?!.*\*\.\w)|\bcopy_directory|(?i:\bfile\s*\(\s*(?:COPY|DOWNLOAD)\s)"
 )
-_STARTS_PROGRAMS = re.compile(r"\b(?:subprocess|system|popen)\b")
+_STARTS_PROGRAMS = re.compile(r"""\bsubprocess\b|\b(?:system|popen)\s*[("'$]|\bos\.(?:exec|spawn)""")
 _READS_FOLDERS = re.compile(
     r"""(?:^|[\s/\\"'`(;&|=])(?:find|ls|g?make|ninja|meson|cargo|pip3?|git|curl|wget|rsync|tar|zip|"""
     r"""(?:cp|grep) -\w*[raR]\w*|--build|-G\w*)(?:\.exe)?["']?[\s,]|\bGIT_EXECUTABLE\b"""
@@ -50,6 +59,8 @@ class _Reads:
     files: set[str] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     suffixes: set[str] = field(default_factory=set)  # of names that it computes, as in f"{name}.h"
+    included: set[str] = field(default_factory=set)  # code that other code names
+    follows_includes: bool = False
     anything: bool = False
 
     def add(self, other: "_Reads") -> None:
@@ -57,6 +68,8 @@ class _Reads:
         self.files |= other.files
         self.words |= other.words
         self.suffixes |= other.suffixes
+        self.included |= other.included
+        self.follows_includes |= other.follows_includes
         self.anything |= other.anything
 
 
@@ -100,12 +113,16 @@ class Fingerprints:
         tree = self._tree
         # A project may declare a whole Python package. Only the modules that are imported can read anything.
         parts = [self._scan(edge.command, "", is_shell=True), _Reads({n for n in declared if not n.endswith(".py")})]
-        parts += map(self._in_object, self._tool_objects(edge))
-        total = _Reads()
+        parts += (tools := list(map(self._in_object, self._tool_objects(edge))))
+        has_script = any(name.endswith(_SCRIPTS) and not tree.is_outside(name) for name in parts[0].followed)
+        total = _Reads(follows_includes=not (tools or has_script))  # what a toolchain's program does is not known
         for part in parts:
             new = part.followed - total.followed
             total.add(part)
             parts += (self._in_file(name) for name in new if not (name.startswith("/usr/") or is_installed(name)))
+            if total.follows_includes and total.included:
+                parts.append(_Reads(total.included))
+                total.included = set()
             if total.anything:
                 return total
         # A computed name of a source or header is taken for an output, unless its stem is written somewhere.
@@ -146,18 +163,27 @@ class Fingerprints:
         content = self._tree.read(name.removeprefix('"')) or b""
         text = "" if b"\0" in content else content.decode(errors="replace")
         if name.startswith('"'):
-            return self._named(" ".join(f'"{one}"' for one in _LITERAL.findall(_INCLUDE.sub("", text))))
+            literals = " ".join(f'"{one}"' for one in _LITERAL.findall(_DIRECTIVE.sub("", text)))
+            reads = self._named(_INCLUDE.sub("", literals))
+            reads.follows_includes = bool(_FINDS_INCLUDES.search(literals))
+            return reads
         if name.endswith(_SCRIPTS) or text.startswith("#!"):
             is_shell = name.endswith(_SHELLS) or bool(re.match(r"#!.*sh\b", text))
             return self._scan(_COMMENT.sub("", text), name, is_shell=is_shell)
-        reads = self._named(text)
+        reads = self._named(_COMMENT.sub("", text) if name.endswith((".yaml", ".yml", ".toml")) else text)
+        if name.endswith(CODE):
+            reads.included = {one for one in reads.followed if one.endswith(CODE)}
+            reads.followed -= reads.included
         reads.anything = content.startswith((b"\x7fELF", b"MZ")) and name.startswith(("${src}", "${build}"))
         return reads
 
     def _scan(self, text: str, script: str, *, is_shell: bool) -> _Reads:
         """Of a command or a script. An `#include` there is output, unless a compiler is run."""
         runs = is_shell or _STARTS_PROGRAMS.search(text)
-        reads = self._named(text if runs and _COMPILER.search(text) else _INCLUDE.sub("", text))
+        compiles = bool(runs and _COMPILER.search(text))
+        code = text if compiles else _INCLUDE.sub("", text)
+        reads = self._named(code, runs_scripts=bool(runs or _RUNS_PYTHON.search(text)))
+        reads.follows_includes = compiles or bool(_FINDS_INCLUDES.search(text))
         reads.anything = bool(
             _LISTS_FILES.search(text) or (runs and _READS_FOLDERS.search(text)) or (is_shell and _WILDCARD.search(text))
         )
@@ -168,15 +194,19 @@ class Fingerprints:
             reads.followed.update(name for word in reads.words for name in self._by_word.get(_key(f"{word}.cmake"), ()))
         return reads
 
-    def _named(self, text: str) -> _Reads:
+    def _named(self, text: str, *, runs_scripts: bool = False) -> _Reads:
+        """A script that is only mentioned counts as a file, but what it would read does not."""
         words = set(_WORD.findall(text))
         followed = {name for word in words for name in self._by_word.get(_key(word), ())}
         files = {name for suffix in set(_GLOB.findall(text)) for name in self._ending(suffix)}
+        if not runs_scripts:
+            files |= (scripts := {name for name in followed if name.endswith(_SCRIPTS)})
+            followed -= scripts
         return _Reads(followed, files, words, set(_COMPUTED_NAME.findall(text)))
 
     def _imported(self, text: str, script: str) -> Iterator[str]:
         for package, names in _IMPORT.findall(text):
-            for name in re.findall(r"[\w.]+", names) or [""]:
+            for name in re.findall(r"[\w.]+", _ALIAS.sub("", names)) or [""]:
                 parts = f"{package}.{name}".replace(".", " ").split()
                 is_local = package.startswith(".") or not parts or parts[0] in sys.stdlib_module_names
                 folder = posixpath.normpath(script + "/.." * max(1, len(package) - len(package.lstrip("."))))

@@ -109,6 +109,23 @@ def test_a_generator_that_computes_a_sources_name_or_cannot_be_run_is_not_reused
     assert "Permission denied" in cli(*words).out
 
 
+@pytest.mark.parametrize(
+    ("script", "runs"),
+    [
+        ('cat "${1%x}template.h"', False),
+        ('cc -E -P "${1%x}template.h"', True),
+        ("""cd "${1%x}"; cat $(sed -n 's/#include "\\(.*\\)"/\\1/p' template.h)""", True),
+    ],
+)
+def test_a_templates_includes_count_only_for_a_generator_that_reads_them(cli, tmp_path, script, runs):
+    project = small(cli, tmp_path, script, **{"template.h": '#include "common.h"\n', "common.h": ""})
+    project.append(CMAKE, "include_directories(.)")
+    assert project.build().status == 0
+    project.files["common.h"] = "#error edited\n"
+    assert project.preflight().status == 1
+    assert bool(list((tmp_path / "preflight").rglob("generate.log"))) == runs
+
+
 def test_a_passed_variable_counts_and_is_not_stored(cli, tmp_path, monkeypatch):
     for name, text in (("old-headers", ""), ("new-headers", "#error too new\n")):
         (tmp_path / name).mkdir()
