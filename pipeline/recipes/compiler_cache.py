@@ -12,6 +12,7 @@ from pipeline.recipes.job import Job
 from pipeline.store.digests import digest
 
 _STATS = "compiler-cache.log"
+_STORAGE_ERROR = re.compile(rb"(remote|secondary)_storage_(error|timeout)")  # ccache 4.7 renamed them
 _WARNINGS_AS_ERRORS = re.compile(rb"-Werror(\s|=(implicit-fallthrough|extra|documentation))")
 _READ_BY_COMPILERS = re.compile(r"HIPCC_|HIP_CLANG_PATH|NVCC_|CCC_|_?CL_?$")
 
@@ -36,20 +37,23 @@ def with_compiler_cache(step: Step, job: Job, cache: Path, toolchain: object) ->
             "CCACHE_MAXSIZE": "50G",
             "CCACHE_STATSLOG": f"${{build}}/{_STATS}",
             "CCACHE_NODIRECT": "1",
-            # On the host each cell has its own paths, which would keep cells from sharing an object.
-            "CCACHE_BASEDIR": str(job.root),
+            # On the host, the paths of a workspace and of its dependencies differ between cells and machines.
+            "CCACHE_BASEDIR": str(cache if job.root.is_relative_to(cache) else job.root),
             **({"CCACHE_COMMENTS": "1"} if _comments_can_fail_it(job) else {}),
             "CCACHE_NAMESPACE": _namespace(step, job, toolchain),
         },
         "sccache": {
             "SCCACHE_DIR": "${ccache}",
             "SCCACHE_IDLE_TIMEOUT": "0",
+            "SCCACHE_IGNORE_SERVER_IO_ERROR": "1",
             "SCCACHE_DIRECT": "false",
             "SCCACHE_C_CUSTOM_CACHE_BUSTER": _namespace(step, job, toolchain),
         },
     }[settings.tool]
+    with_server = (job.cell.toolchain.python, "-I", "${scripts}/with_sccache.py", f"${{build}}/{_STATS}")
     return replace(
         step,
+        argv=(*with_server, *step.argv) if settings.tool == "sccache" else step.argv,
         folders={**step.folders, "ccache": Folder(folder, writable=True)},
         env={**env, **step.env, **settings.env},
         pass_env=(*step.pass_env, *settings.pass_env),
@@ -72,10 +76,12 @@ def _namespace(step: Step, job: Job, toolchain: object) -> str:
 
 
 def take_statistics(job: Job) -> dict[str, int]:
-    """ccache's hits and misses since the last call."""
+    """The hits and misses since the last call, and `storage_errors` if the remote storage failed."""
     log = job.folders["build"].path / _STATS
     if not log.exists():
         return {}
     events = Counter(log.read_bytes().splitlines())
     log.unlink()
-    return {"hits": events[b"direct_cache_hit"] + events[b"preprocessed_cache_hit"], "misses": events[b"cache_miss"]}
+    counts = {"hits": events[b"direct_cache_hit"] + events[b"preprocessed_cache_hit"], "misses": events[b"cache_miss"]}
+    errors = sum(count for event, count in events.items() if _STORAGE_ERROR.fullmatch(event))
+    return counts | ({"storage_errors": errors} if errors else {})

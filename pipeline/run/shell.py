@@ -45,14 +45,14 @@ def enter(
     like = next((step for step in steps if step.name == failed.name), steps[-1] if steps else job.step("shell"))
     windows = cell.toolchain.builds_on == "windows"
     argv = (("cmd", "/c") if windows else ("sh", "-c")) + (command,) if command else ("cmd" if windows else "bash",)
-    step = as_run(task, replace(like, argv=argv))
+    is_check, step = like in Check().plan(task), replace(like, argv=argv)
     context.notify(f"{cell.id}, {component.name}")
     if failed.status == "failed" and failed.commands:
         context.notify(f"the step that failed: {shlex.join(failed.commands[-1])}")
     with context.store.lock(job.root.name):
         invalidate_stamp(task)
-        cell = context.toolchains.for_tests(cell) if like in Check().plan(task) else cell
-        return context.toolchains.ready(cell).executor.interact(step)
+        cell = context.toolchains.for_tests(cell) if is_check else cell
+        return context.toolchains.ready(cell).executor.interact(step if is_check else as_run(task, step))
 
 
 def _cell(run: Run, cell_id: str | None) -> CellRecord:

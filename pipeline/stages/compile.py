@@ -27,6 +27,8 @@ class Compile(Stage):
         first = edited_first(task.executor, task.job, earlier) if earlier else []
         result = after_host_objects(task, partial(run_in_workspace, task, first + self.plan(task)))
         result.compiler_cache = take_statistics(task.job)
+        if "storage_errors" in result.compiler_cache:
+            task.work.notes.append(f"The compiler cache's remote storage failed while {task.name} was built.")
         if result.ok or any(stage.name == "build" and stage.status == "passed" for stage in result.stages):
             keep_inventory(task.executor, task.job, task.key, task.folder / INVENTORY)
         return result

@@ -44,6 +44,8 @@ def host_files(task: Task) -> dict[str, str]:
     commands = set(settings)
     for graph in _graphs(task):
         headers = {path for paths in graph.headers().values() for path in paths}
+        # ccache makes the paths in the cache's folder relative.
+        headers = {posixpath.normpath(f"{graph.seen}/{path}") if path.startswith("../") else path for path in headers}
         regenerate = graph.producer("build.ninja")
         files |= headers | {path for edge in filter(None, [*graph.edges, regenerate]) for path in edge.inputs}
         folders |= set(map(posixpath.dirname, headers))

@@ -24,6 +24,7 @@ NEEDS = {
     "tests/release/*": CMAKE,
     "tests/run/test_cache.py::*incremental*": ("ccache",),
     "tests/run/test_warm*": (*CMAKE, "ccache"),
+    "tests/run/test_shared_compiler*": (*CMAKE, "clang", "ccache", "sccache", "redis-server"),
     "tests/run/test_sharing*": (*CMAKE, *LLVM, "ccache"),
     "tests/run/test_[bchiptu]*": CMAKE,
     "tests/test_api.py*": CMAKE,
