@@ -53,7 +53,7 @@ if sys.platform == "win32":
             _kernel.TerminateJobObject(self._job, 1)
 
         def kill_leftovers(self) -> None:
-            """Leaves servers such as sccache's and mspdbsrv running, since other steps share them."""
+            """Leaves servers such as mspdbsrv running, since other steps share them."""
 
 else:
 
@@ -128,7 +128,7 @@ else:
             _supervisor.report(-self.root.pid)
 
         def kill_leftovers(self) -> None:
-            """Kills what the step left running, except servers that detached themselves, such as sccache's."""
+            """Kills what the step left running, except servers that detached themselves."""
             self.kill()
 
 
