@@ -68,7 +68,7 @@ class Judge:
         word = scopes(symbol)[-1].removeprefix("__device_stub__").removeprefix("~")
         # If it is defined but out of reach, an old user's declaration may be what hides it.
         holders = definers | users if definers else {}
-        return [edge for edge in unchecked if edge in holders] + self._search.could_define(word, unchecked)
+        return [edge for edge in unchecked if edge in holders] + self._search.could_define(word, unchecked, users)
 
     def _doubled(self, finding: Finding) -> list[Edge] | None:
         definers, unchecked = dict(self._holding(finding.symbols[0], "defined")), self._objects.unchecked

@@ -1,7 +1,7 @@
 """Which objects could define a name, going by the text of the sources. Any doubt counts as a yes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import re2
 
@@ -20,11 +20,12 @@ class DefinitionSearch:
         self._macros: Macros | None = None
         self._suspects: dict[str, set[str]] = {}  # by word: the files that could define it, or include one that could
 
-    def could_define(self, word: str, edges: Sequence[Edge]) -> list[Edge]:
+    def could_define(self, word: str, edges: Sequence[Edge], users: Iterable[Edge]) -> list[Edge]:
+        """Those of `edges` that could. The files of the name's `users` show whether it is a variable."""
         if not (word.isidentifier() and word.isascii()):  # an operator, say
             return list(edges)
         try:
-            files = self._files(word, edges)
+            files = self._files(word, [*edges, *users])
         except OutOfTime:
             return list(edges)
         return [edge for edge, read in self._index.read_by(edges, files) if read or _in_options(word, edge.command)]
