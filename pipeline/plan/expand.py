@@ -130,8 +130,12 @@ def _varying(points: Sequence[Mapping[str, str]]) -> set[str]:
 
 def _cell_id(point: Mapping[str, str], varying: Iterable[str]) -> str:
     shown = {"system", "gpu", *varying} if "gpu" in point else {"system", "backend", *varying}
-    words = [value if axis in _UNPREFIXED else axis + value for axis, value in point.items() if axis in shown]
-    return re.sub(r"[^\w.+-]", "_", "-".join(words), flags=re.ASCII)
+    return "-".join(id_word(axis, value) for axis, value in point.items() if axis in shown)
+
+
+def id_word(axis: str, value: str) -> str:
+    """How the value of an axis stands in a cell's id."""
+    return re.sub(r"[^\w.+-]", "_", value if axis in _UNPREFIXED else axis + value, flags=re.ASCII)
 
 
 def _targets(matrix: Matrix, point: Mapping[str, str]) -> tuple[str, ...]:

@@ -1,1 +1,1 @@
-"""`release`: the wheels, checksums and notes of a run that passed its gate."""
+"""`release`: the wheels, pip indexes, checksums and notes of a run that passed its gate."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from textwrap import indent
 
 from pipeline.report.markdown import escape
 from pipeline.report.shared import Shared
@@ -18,9 +19,24 @@ class Shipped:
     component: str
     sha256: str
     size: int
+    sbom: str | None = None  # the path of a wheel's bill of materials
 
 
-def release_notes(view: View, files: Sequence[Shipped], left_out: Mapping[str, str]) -> str:
+@dataclass(frozen=True)
+class InstallCommands:
+    cells: list[str]
+    path: str  # of their index, relative to the release's folder
+    install: str
+    install_with_uv: str
+
+
+def release_notes(
+    view: View,
+    files: Sequence[Shipped],
+    left_out: Mapping[str, str],
+    indexes: Sequence[InstallCommands] = (),
+    notes: Sequence[str] = (),
+) -> str:
     run = view.run
     compared = f"Compared with the baseline {view.baseline}." if view.baseline else "It had no baseline."
     unknown = "None." if view.baseline else "Not known, since the run had no baseline."
@@ -37,9 +53,12 @@ def release_notes(view: View, files: Sequence[Shipped], left_out: Mapping[str, s
         ("Tests enabled", _in_cells(view, _tests_enabled(view)), unknown),
         ("Waivers", _in_cells(view, _waivers(view)), "None."),
         ("Not run", _in_cells(view, (Shared(f"{s.item.what}: {s.item.reason}", s.cells) for s in view.not_run)), ""),
-        ("Notes", view.notes, ""),
+        ("Notes", [*view.notes, *notes], ""),
     ]
     parts = [f"# Release of {escape(run.matrix)}", escape(f"Built {run.started} from inputs {run.inputs}. {compared}")]
+    parts += ["## Install"] if indexes else []
+    for index in indexes:
+        parts += [escape(f"For {', '.join(index.cells)}:"), indent(f"{index.install}\n{index.install_with_uv}", "    ")]
     for title, entries, if_empty in sections:
         if entries or if_empty:
             parts += [f"## {title}", _bullets(entries) or if_empty]
