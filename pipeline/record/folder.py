@@ -28,7 +28,7 @@ TIMINGS = "timings.json.zst"  # Results, with the times from `--history` that ba
 
 def write_json(path: Path, value: object) -> None:
     """The file appears whole or not at all. A record is written with its secrets masked."""
-    text = msgspec.json.encode(mask_record(value) if isinstance(value, msgspec.Struct) else value)
+    text = msgspec.json.encode(mask_record(value) if isinstance(value, msgspec.Struct | list) else value)
     write_atomically(path, msgspec.json.format(text, indent=1) + b"\n" if len(text) < _MOST_INDENTED_BYTES else text)
 
 

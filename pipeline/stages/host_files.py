@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline.sources.trees import walk
 from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.store.digests import digest
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 _PATH = re.compile(r"""["']((?:[A-Za-z]:)?/[^"']+)["']|(?:^|(?<=[\s=@,;:]))((?:[A-Za-z]:)?/[^\s=,;:"']+)""")
 _SEARCHED = re.compile(r"""(?<!\S)(?:-I|-L|-isystem|-iquote|-idirafter)\s*(?:"([^"]+)"|(\S+))""")
 _LIBRARY = re.compile(r"(?<!\S)-l([\w.+-]+)")
+_CMAKE_READS = re.compile(r"""(?i)\bfile\s*\(\s*(?:READ|STRINGS|MD5|SHA\w+|COPY|COPY_FILE)\s+(?:"([^"]+)"|([^\s)]+))""")
+_CMAKE_INSTALLS = re.compile(r"file\(INSTALL .*? FILES((?:\s+\"[^\"]*\")+)")
+_CMAKE_SETTING = re.compile(r"^(\w+):\w+=(.*)", re.MULTILINE)
 _FOUND_BY_SEARCH = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".a", ".so", ".lib", ".cmake")
 _SYSTEM_LIBRARIES = ("/usr/local/lib", "/usr/lib", "/usr/lib64", "/usr/lib/x86_64-linux-gnu")
 _NOT_FILES = ("/dev/", "/proc/", "/sys/")
@@ -41,7 +45,7 @@ def host_files(task: Task) -> dict[str, str]:
     settings = [*task.component.options.values(), *task.component.env.values(), *task.job.cell.toolchain.env.values()]
     files = {value for value in settings if Path(value).is_absolute()}
     folders: set[str] = set()
-    commands = set(settings)
+    commands, copied = set(settings), set[str]()
     for graph in _graphs(task):
         headers = {path for paths in graph.headers().values() for path in paths}
         # ccache makes the paths in the cache's folder relative.
@@ -50,6 +54,7 @@ def host_files(task: Task) -> dict[str, str]:
         files |= headers | {path for edge in filter(None, [*graph.edges, regenerate]) for path in edge.inputs}
         folders |= set(map(posixpath.dirname, headers))
         commands |= {edge.command for edge in graph.edges}
+        copied |= set(_read_by_cmake(graph, task.job.root))
     text = "\n".join(commands).replace("\\", "/")
     folders |= (searched := set(map("".join, _SEARCHED.findall(text))))
     files |= set(map("".join, _PATH.findall(text)))
@@ -57,8 +62,38 @@ def host_files(task: Task) -> dict[str, str]:
         files |= {f"{folder}/lib{name}{end}" for folder in (*searched, *_SYSTEM_LIBRARIES) for end in (".so", ".a")}
     ours = (task.job.root, *(folder.path for folder in task.job.folders.values()))
     inside = (*_NOT_FILES, *(f"{path.as_posix()}/" for path in ours))
-    paths = files | {f"{folder}/" for folder in folders}
-    return {p: _signature(p) for p in sorted(paths) if Path(p).is_absolute() and not f"{p}/".startswith(inside)}
+
+    def outside(path: str) -> bool:
+        return Path(path).is_absolute() and not f"{path}/".startswith(inside)
+
+    source = task.job.folders["src"].path
+    links = [(source / name).as_posix() for name in task.source_files if (source / name).is_symlink()]
+    paths = files | {f"{folder}/" for folder in folders} | copied
+    for link in links:
+        if outside(target := Path(os.path.realpath(link)).as_posix()):
+            paths |= {target, *(target + p.removeprefix(link) for p in paths if p.startswith(f"{link}/"))}
+    trees = {path.rstrip("/") for path in copied if outside(path) and Path(path).is_dir()}
+    for tree in trees:
+        with suppress(OSError):
+            paths |= {f"{tree}/", *walk(Path(tree), f"{tree}/")}
+    return {path: _signature(path) for path in sorted(filter(outside, paths))}
+
+
+def _read_by_cmake(graph: "Graph", workspace: Path) -> Iterator[str]:
+    """What the project's `file()` and `install()` commands read, which Ninja does not list."""
+
+    def text(file: Path) -> str:
+        return file.read_text("utf-8", "replace") if file.is_file() else ""
+
+    settings = dict(_CMAKE_SETTING.findall(text(graph.folder / "CMakeCache.txt")))
+    regenerate = graph.producer("build.ninja")
+    scripts = (graph.folder / path for path in (regenerate.inputs if regenerate else ()))
+    for script in (script for script in scripts if script.is_relative_to(workspace)):
+        for words in _CMAKE_READS.findall(text(script)):
+            yield re.sub(r"\$\{(\w+)\}", lambda match: settings.get(match[1]) or match[0], "".join(words))
+    for script in graph.folder.rglob("cmake_install.cmake"):
+        for names in _CMAKE_INSTALLS.findall(text(script)):
+            yield from names.split('"')[1::2]
 
 
 def host_files_changed(signatures: Mapping[str, str]) -> bool:

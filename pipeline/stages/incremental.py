@@ -34,6 +34,7 @@ class _Stamp(msgspec.Struct):
     tree: str
     state: str  # a digest of the names, sizes and times of what the build left
     host_files: dict[str, str]
+    cut_short: bool  # by Ctrl-C, a limit, the machine or `--until`
 
 
 def kept_tree(task: Task, settings: str) -> Configured | None:
@@ -57,7 +58,8 @@ def kept_tree(task: Task, settings: str) -> Configured | None:
 
 def _is_safe(task: Task, stamp: _Stamp) -> bool:
     if stamp.tree == task.tree:
-        return True  # a build that was interrupted, or that failed, goes on
+        # A custom command may find what the last attempt left, and so pass where a clean build fails.
+        return stamp.cut_short or bool((graph := read_graph(task)) and not any(e.generates for e in graph.edges))
     trees, job, opened = task.context.trees, task.job, stamp.configured.opened
     # If inotify did not even see CMake read its own file, it was not working.
     if job.writable_source or "CMakeLists.txt" not in opened or not trees.has(stamp.tree):
@@ -75,7 +77,9 @@ def write_stamp(task: Task, configured: Configured) -> None:
     """Stamps a configured workspace after its last step. Without a stamp, the next build starts clean."""
     with suppress(OSError):  # a full disk must not hide why the build ended
         outside = task.done.host_files or host_files(task)
-        write_json(task.job.root / _STAMP, _Stamp(configured, task.tree, _state(task), outside))
+        ended = any(stage.name == "build" or stage.status == "failed" for stage in task.done.stages)
+        cut_short = not ended or any(finding.kind == "infrastructure" for finding in task.done.findings)
+        write_json(task.job.root / _STAMP, _Stamp(configured, task.tree, _state(task), outside, cut_short))
 
 
 def write_venv_stamp(task: Task) -> None:

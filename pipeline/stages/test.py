@@ -76,12 +76,13 @@ class Test(Stage):
         job = _job(task)
         setup = task.recipe.test_setup(job, suite.requirements, with_sdk=suite.rocm_sdk)
         return (
-            (cell.axes, cell.backend, shard.folder),
+            (cell.id, cell.axes, cell.backend, cell.targets, cell.toolchain_name, shard.folder),  # for selectors
             task.record.test_sources[shard.name],
             [work.components[name].manifest for name in needed_by(cell, [task.name])],
             suite.model_dump(mode="json", exclude={"skip_files", "required"}),
             [file_digest(file) for file in suite.skip_files],
-            (step_inputs(setup.steps), setup.python, setup.env, setup.path, job.cell.toolchain.env),
+            (step_inputs(setup.steps), setup.python, setup.env, setup.path),
+            (job.cell.toolchain.env, job.cell.toolchain.path),
             task.context.toolchains.ready(job.cell).executor.identity,
             _timings(task),
         )
