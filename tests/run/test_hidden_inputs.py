@@ -42,10 +42,11 @@ def test_a_second_attempt_gains_nothing_from_what_a_custom_command_left(build, p
 
 def test_a_suite_runs_again_when_a_selector_stops_matching(build, project):
     project.write("tests/run.sh", f"echo '{REPORT}' > $1/a.xml")
-    skip = {"test": "a::b", "reason": "the old compiler", "when": {"toolchain": "*ols"}}
+    skip = {"test": "a::b", "reason": "the old compiler", "when": {"toolchain": "tools"}}
     project.matrix["suites"]["unit"] = {"component": "meter", "skips": [skip], **COMMAND}
     assert build()[0] == 0
-    project.matrix["toolchains"] = {"newer": project.toolchain}
+    project.matrix["toolchains"]["newer"] = dict(project.toolchain)
+    project.matrix["cells"] = [{"toolchain": "newer"}]
     assert build()[0] == 1
 
 
