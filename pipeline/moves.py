@@ -40,6 +40,7 @@ NAMES = {
     "record.inventory:Shape": "record.inventory:ObjectSymbols",
     "runtime.context:Workshop": "runtime.context:Context",
     "suites.environment:TestBed": "suites.environment:SuiteEnvironment",
+    "suites.gates:in_order": "plan.cells:suites_in_order",
     "suites.verdicts:settle_shards": "suites.verdicts:judge_shards",
 }
 

@@ -29,7 +29,7 @@ class Section(NamedTuple):
 
 
 def is_object(head: bytes) -> bool:
-    """COFF has no magic number: a known machine, no optional header and a section's name must do."""
+    """COFF has no magic number, so this checks for a known machine, no optional header and a section name."""
     if head.startswith(_ANONYMOUS):
         return head[6:8] in _MACHINES
     return head[:2] in _MACHINES and head[16:18] == b"\0\0" and re.match(rb"[./\w][!-~]", head[20:22]) is not None

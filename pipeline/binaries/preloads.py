@@ -57,7 +57,7 @@ class Preloads:
         names = list(map(posixpath.basename, words))
         prefixes = ("", "lib") if any(name.startswith(f"lib{_COMPUTED}") for name in names) else ("",)
         for name in names:
-            if _COMPUTED in name:  # only a telling start, as in f"libtorio_ffmpeg{version}", names a library
+            if _COMPUTED in name:  # only a distinctive prefix, as in f"libtorio_ffmpeg{version}", names a library
                 globs = [name.replace(_COMPUTED, "*") + "*"] if re.match(r"lib\w{3}", name) else []
             elif ".so" in name or (name.startswith("lib") and "*" in name):
                 globs = [name, f"{name}.*"]

@@ -34,7 +34,7 @@ def resolve(binaries: Sequence[Binary], environment: Environment | None) -> dict
             dlls[name].append(binary)
     for binary in binaries:
         if binary.source == "audited" and binary not in results:
-            # The link that is still to come may bring anything to an object or an archive.
+            # An object or archive is not linked yet, so any of its symbols may still be provided.
             unlinked = Resolution(external=dict.fromkeys(_required(binary), ()))
             results[binary] = _pe_result(binary, dlls) if binary.is_linked else unlinked
     return results

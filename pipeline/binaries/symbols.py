@@ -32,7 +32,7 @@ def has_symbols(head: bytes) -> bool:
 
 @contextmanager
 def opened(path: Path, label: str | None = None) -> Iterator[Data]:
-    """The file's bytes. An error in parsing them becomes a refusal that names the file."""
+    """Yields the file's bytes. An error in parsing them becomes a BadInput that names the file."""
     if not path.is_file():
         raise BadInput("not a regular file" if path.exists() else "no such file", label or path)
     if not path.stat().st_size:

@@ -29,14 +29,14 @@ def findings_of(scan: Scan, rules: Sequence[Rule], *, failed: bool) -> list[Find
         hits = unrecovered(hits, units, scan.last_line, failed=failed)
         if passed:
             tolerated = hits if any(hit.rule.kind == "test" for hit in hits) and not findings else tolerated
-        elif findings:  # the steps that run after a failure upload and clean up, and often fail for its sake
+        elif findings:  # later steps upload and clean up, and often fail as a result
             later = _explained([hit for hit in hits if hit.rule.role != "suspect"], units, rules)
             findings += [finding for finding in later if finding.kind in ("compile", "link", "test", "gpu-runtime")]
         elif hits:
             findings = _explained(hits, units, rules) or [_unexplained(scan, hits, units, rules)]
     if not findings:
         findings = _from_last_words(scan, units, rules, failed=failed)
-    if tolerated and findings and findings[0].kind == "unclassified":  # a later step may only pass their verdict on
+    if tolerated and findings and findings[0].kind == "unclassified":  # a later step may only repeat their failure
         findings = [*map(_doubted, _explained(tolerated, units, rules)), *findings]
     return findings[:MAX_FINDINGS]
 

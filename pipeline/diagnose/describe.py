@@ -49,7 +49,7 @@ def describe(hit: Hit) -> Finding:
 
 
 def _is_certain(hit: Hit) -> bool:
-    """A symptom is certain of its kind only where that kind is all that there is to know: a named test failed."""
+    """A symptom is `certain` only if it is a named test's failure, where the kind cannot be anything else."""
     return not hit.probable and (hit.rule.role == "cause" or hit.rule.name == "test-failed")
 
 

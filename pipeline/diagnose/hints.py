@@ -23,7 +23,7 @@ _UNKNOWN = Rule("complaint", role="suspect")
 
 
 def hint_for(hit: Hit, rules: Sequence[Rule]) -> Hit | None:
-    """A script's explanation to its reader is prose, and its nouns say nothing about the kind."""
+    """Returns a probable kind for the line. Prose that a script prints for its reader gives none."""
     said, output = hit.text.strip(), hit.captures.get("output") or hit.captures.get("step")
     if not hit.annotated and search(_SENTENCE, said) is not None and search(_TOOL_SENTENCE, said) is None:
         return None

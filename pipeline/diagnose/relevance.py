@@ -34,7 +34,7 @@ def _excuses(unit: Unit, hit: Hit, units: Units) -> bool:
     if unit.type == "probe":  # nothing marks the end of one that compiled
         return hit.line - unit.first <= _PROBE_LINES and hit.rule.name not in _BEYOND_A_PROBE
     if unit.outcome == "quoted":
-        # The rest of a section or listing that is cut off may be the very error that someone pasted.
+        # If a section or listing is cut off, its remainder may hold the error that someone pasted.
         return unit.has_end
     if unit.outcome != "passed" or unit.type in ("retry", "stream"):
         return False

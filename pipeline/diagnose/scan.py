@@ -165,7 +165,7 @@ class _Scanner:
                 continue
             captures = rule.captures(exception) if exception not in (None, line) and rule.role != "ignore" else None
             if captures is not None or (captures := rule.captures(line)) is not None:
-                if is_prose := annotated and rule.name == "prose":  # its words say nothing, but the step failed
+                if is_prose := annotated and rule.name == "prose":  # the line names no cause, but the step failed
                     continue
                 if rule.role == "ignore":
                     return None

@@ -29,7 +29,7 @@ class Gpu:
     target: str  # gfx942, sm_90
     memory_bytes: int
     name: str
-    device: str = field(default="", compare=False)  # names this very GPU, whichever others are visible
+    device: str = field(default="", compare=False)  # identifies this GPU, whichever others are visible
 
 
 _Found = list[tuple[str, Gpu]]  # with the UUID by which a visibility variable may name each

@@ -68,7 +68,7 @@ def environment_after(script: str, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def fingerprint(env: Mapping[str, str], commands: Sequence[Sequence[str]]) -> str:
-    """Tools count by place, size and time, since asking each for its version would outlast a no-change build."""
+    """Hashes each tool's path, size and mtime, since asking for versions would be slower than a no-change build."""
     facts: list[object] = [sys.platform]
     for tool in _TOOLS:
         if found := find_program(tool, ".", env):

@@ -1,4 +1,4 @@
-"""Reads a Debian mirror. Nothing is handed out unless a chain of hashes leads to it from Debian's signature."""
+"""Reads a Debian mirror. Every file is verified by a chain of hashes from Debian's signature."""
 
 import hashlib
 import io

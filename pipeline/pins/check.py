@@ -31,7 +31,7 @@ class NotChecked:
 @dataclass
 class PinFindings:
     findings: list[Finding] = field(default_factory=list)
-    allowed: list[Finding] = field(default_factory=list)  # would be findings, but for an allowance in force
+    allowed: list[Finding] = field(default_factory=list)  # findings that a current allowance excuses
     not_checked: list[NotChecked] = field(default_factory=list)
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
 
 from pipeline.config.matrix import Component, Toolchain
 from pipeline.config.suites import Suite
 from pipeline.config.values import matches_any
+from pipeline.errors import BadInput
 
 
 @dataclass(frozen=True)
@@ -58,3 +60,17 @@ def selects(
     return all(
         any(matches_any(value, patterns) for value in values.get(axis, ())) for axis, patterns in selector.items()
     )
+
+
+def suites_in_order(suites: Mapping[str, Suite]) -> dict[str, Suite]:
+    """Puts each suite after those that its gate names, and otherwise keeps the matrix's order."""
+    after = {name: [other for other in suite.gate.after if other in suites] for name, suite in suites.items()}
+    try:
+        TopologicalSorter(after).prepare()
+    except CycleError as error:
+        raise BadInput(f"suites wait for each other in a circle: {' -> '.join(error.args[1])}") from error
+    ordered: dict[str, Suite] = {}
+    while len(ordered) < len(suites):
+        name = next(name for name in suites if name not in ordered and all(other in ordered for other in after[name]))
+        ordered[name] = suites[name]
+    return ordered

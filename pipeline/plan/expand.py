@@ -50,7 +50,7 @@ def _with_built_targets(cell: Cell) -> Cell:
 
 
 def select(cells: Sequence[Cell], globs: Sequence[str] = (), components: Sequence[str] = ()) -> list[Cell]:
-    """The cells that a glob names, cut down to the named components and what those need."""
+    """Returns the cells that a glob names, with only the named components and their dependencies."""
     for glob in globs:
         if not any(matches_any(cell.id, [glob.strip()]) for cell in cells):
             raise BadInput(f"no cell matches '{glob}'{suggestion(glob, (cell.id for cell in cells))}")
@@ -81,7 +81,7 @@ def requested(cells: Sequence[Cell], names: Collection[str]) -> list[Cell]:
 
 
 def needed_by(cell: Cell, names: Iterable[str]) -> list[str]:
-    """The named components and all that they need, in build order."""
+    """Returns the named components and their dependencies, in build order."""
     wanted = set(names)
     for name in reversed(list(cell.components)):
         if name in wanted:
@@ -223,7 +223,7 @@ def _components(matrix: Matrix, cell: Cell, rule: CellRule) -> dict[str, Compone
     present = {name: component for name, component in matrix.components.items() if cell.matches(component.when)}
     if not present:
         raise BadInput(f"cell {cell.id} has no component; exclude it, or widen a component's 'when'")
-    needs = {name: [need for need in component.needs if need in present] for name, component in present.items()}
+    needs = {name: [other for other in component.needs if other in present] for name, component in present.items()}
     resolved = {}
     for name in TopologicalSorter(needs).static_order():
         component = present[name]

@@ -4,11 +4,10 @@ import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
 from pipeline.errors import BadInput
-from pipeline.plan.cells import Cell
+from pipeline.plan.cells import Cell, suites_in_order
 from pipeline.plan.shared_builds import building_together
 
 MAX_JOBS = 256  # GitHub's limit for one matrix
@@ -101,14 +100,10 @@ def _tasks(cell: Cell) -> Iterable[tuple[int, _Task]]:
 def _rounds(cell: Cell) -> dict[str, int]:
     """A suite that waits for another comes a round later, unless one job runs them both."""
     suites = cell.suites
-    after = {name: [other for other in suite.gate.after if other in suites] for name, suite in suites.items()}
-    try:
-        order = list(TopologicalSorter(after).static_order())
-    except CycleError as error:
-        raise BadInput(f"suites wait for each other in a circle: {' -> '.join(error.args[1])}") from error
     rounds: dict[str, int] = {}
-    for name in order:
-        waits = (rounds[other] + (max(suites[name].shards, suites[other].shards) > 1) for other in after[name])
+    for name, suite in suites_in_order(suites).items():
+        after = (other for other in suite.gate.after if other in suites)
+        waits = (rounds[other] + (max(suite.shards, suites[other].shards) > 1) for other in after)
         rounds[name] = max(waits, default=1)
         if rounds[name] > ROUNDS:
             raise BadInput(

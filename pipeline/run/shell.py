@@ -13,7 +13,7 @@ from pipeline.record.run import CellRecord, ComponentRecord, Run, component_name
 from pipeline.runtime.context import Context
 from pipeline.stages.base import Task
 from pipeline.stages.cell_work import CellWork, product_of
-from pipeline.stages.check import Check
+from pipeline.stages.check import CheckWheel
 from pipeline.stages.incremental import invalidate_stamp
 from pipeline.stages.order import stages_of
 from pipeline.stages.workspace import as_run
@@ -45,7 +45,7 @@ def enter(
     like = next((step for step in steps if step.name == failed.name), steps[-1] if steps else job.step("shell"))
     windows = cell.toolchain.builds_on == "windows"
     argv = (("cmd", "/c") if windows else ("sh", "-c")) + (command,) if command else ("cmd" if windows else "bash",)
-    is_check, step = like in Check().plan(task), replace(like, argv=argv)
+    is_check, step = like in CheckWheel().plan(task), replace(like, argv=argv)
     context.notify(f"{cell.id}, {component.name}")
     if failed.status == "failed" and failed.commands:
         context.notify(f"the step that failed: {shlex.join(failed.commands[-1])}")

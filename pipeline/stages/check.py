@@ -12,7 +12,7 @@ from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.stages.hiding import hidden_workspace
 
 
-class Check(Stage):
+class CheckWheel(Stage):
     name, phase = "check", "build"
 
     def applies(self, task: Task) -> bool:

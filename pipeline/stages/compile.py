@@ -20,7 +20,7 @@ class Compile(Stage):
         return ()  # its steps decide whether a build tree is kept, so `Configure` lists them
 
     def run(self, task: Task) -> StageResult:
-        from pipeline.inventory.collect import keep_inventory  # brings the readers of binaries
+        from pipeline.inventory.collect import keep_inventory  # imported late: it loads the readers of binaries
         from pipeline.inventory.edited_first import edited_first
 
         earlier = task.work.earlier and task.work.earlier.component(task.work.cell.id, task.name) / INVENTORY

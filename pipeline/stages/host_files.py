@@ -39,7 +39,7 @@ class ListHostFiles(Stage):
 
 
 def host_files(task: Task) -> dict[str, str]:
-    """The signature of each. A folder that compilers search is listed with a closing slash."""
+    """Returns each host file's signature. A folder that compilers search is listed with a closing slash."""
     if task.executor.isolated:
         return {}
     settings = [*task.component.options.values(), *task.component.env.values(), *task.job.cell.toolchain.env.values()]
@@ -101,7 +101,7 @@ def host_files_changed(signatures: Mapping[str, str]) -> bool:
 
 
 def _signature(path: str) -> str:
-    """Empty for what is not there. The time of the last status change shows an edit that kept the file's own time."""
+    """Returns "" for a missing path. It uses ctime, which shows an edit even if mtime was restored."""
     with suppress(OSError, ValueError):
         if path.endswith("/"):
             names = sorted(name for name in os.listdir(path) if name.endswith(_FOUND_BY_SEARCH))  # noqa: PTH208

@@ -3,7 +3,7 @@
 from pipeline.stages.audit import AuditArtifacts
 from pipeline.stages.audit_targets import AuditTargets
 from pipeline.stages.base import Phase, Stage
-from pipeline.stages.check import Check
+from pipeline.stages.check import CheckWheel
 from pipeline.stages.check_configuration import CheckConfiguration
 from pipeline.stages.compile import Compile
 from pipeline.stages.configure import Configure
@@ -27,7 +27,7 @@ STAGES: tuple[Stage, ...] = (
     CheckConfiguration(),
     FirstObjects(),
     Compile(),
-    Check(),
+    CheckWheel(),
     AuditArtifacts(),
     KeepRejectedWheel(),
     GatherEvidence(),
@@ -43,10 +43,10 @@ def stages_of(phase: Phase) -> list[Stage]:
 
 def configure_stages() -> list[Stage]:
     """For `--until configure`: the build stages without compiling and auditing."""
-    return [stage for stage in stages_of("build") if not isinstance(stage, Compile | Check | AuditArtifacts)]
+    return [stage for stage in stages_of("build") if not isinstance(stage, Compile | CheckWheel | AuditArtifacts)]
 
 
 def build_stages_with(prediction: Stage) -> list[Stage]:
     """For preflight: the build stages, with `prediction` in the place of compiling and auditing."""
-    kept = [stage for stage in stages_of("build") if not isinstance(stage, FirstObjects | Check | AuditArtifacts)]
+    kept = [stage for stage in stages_of("build") if not isinstance(stage, FirstObjects | CheckWheel | AuditArtifacts)]
     return [prediction if isinstance(stage, Compile) else stage for stage in kept]

@@ -11,6 +11,7 @@ from pipeline.config.suites import Suite
 from pipeline.errors import MachineError
 from pipeline.executors.base import Folder, Step
 from pipeline.executors.gpus import Gpu, detect_gpus
+from pipeline.plan.cells import suites_in_order
 from pipeline.plan.expand import needed_by
 from pipeline.recipes.job import Job, step_inputs, workspace
 from pipeline.record.folder import ARTIFACTS, TIMINGS
@@ -25,7 +26,7 @@ from pipeline.stages.suite_sources import kept_tree, pinned_skips
 from pipeline.store.digests import file_digest
 from pipeline.store.entries import remove_folder
 from pipeline.suites.environment import SuiteEnvironment
-from pipeline.suites.gates import gpus_needed, in_order, unmet_gate
+from pipeline.suites.gates import gpus_needed, unmet_gate
 from pipeline.suites.gpu_choice import gpus_taken, usable_gpus
 from pipeline.suites.results import read_results, timings
 from pipeline.suites.running import planned_steps, run_suite
@@ -40,7 +41,7 @@ class Test(Stage):
 
     def tasks(self, work: CellWork) -> Iterator[Task]:
         chosen = _testing(work).selection.suites
-        for name in in_order(work.cell.suites):
+        for name in suites_in_order(work.cell.suites):
             if name in chosen or not chosen:
                 yield from (Task(work, shard.component, shard) for shard in _shards(work, name))
 

@@ -1,11 +1,10 @@
 """Whether a suite can run here, and if not, why."""
 
 from collections.abc import Mapping, Sequence
-from graphlib import CycleError, TopologicalSorter
 
+from pipeline import keep_old_names
 from pipeline.config.suites import Gate, Suite
 from pipeline.config.values import matches_any
-from pipeline.errors import BadInput
 from pipeline.executors.gpus import Gpu
 from pipeline.plan.cells import Cell
 from pipeline.record.suites import Status
@@ -47,20 +46,6 @@ def gpus_needed(gate: Gate) -> int:
     return max(gate.gpus, 1 if gate.targets or gate.gpu_memory else 0)
 
 
-def in_order(suites: Mapping[str, Suite]) -> dict[str, Suite]:
-    """Each suite after those that its gate names, and otherwise as written."""
-    after = {name: [other for other in suite.gate.after if other in suites] for name, suite in suites.items()}
-    try:
-        TopologicalSorter(after).prepare()
-    except CycleError as error:
-        raise BadInput(f"suites wait for each other in a circle: {' -> '.join(error.args[1])}") from error
-    ordered: dict[str, Suite] = {}
-    while len(ordered) < len(suites):
-        name = next(name for name in suites if name not in ordered and all(other in ordered for other in after[name]))
-        ordered[name] = suites[name]
-    return ordered
-
-
 def _unmet_gpus(cell: Cell, suite: Suite, gpus: Sequence[Gpu]) -> str | None:
     gate, needed = suite.gate, gpus_needed(suite.gate)
     if not needed:
@@ -92,3 +77,6 @@ def _setting(value: str) -> str:
 
 def _either(words: Sequence[str]) -> str:
     return " or ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+
+
+keep_old_names(__name__)

@@ -1,4 +1,4 @@
-"""Runs one shard of a suite to its end, whatever its tests do."""
+"""Runs one shard of a suite to its end, even if tests crash or hang."""
 
 import shutil
 import time

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.errors import BadInput
+from pipeline.plan.cells import suites_in_order
 from pipeline.record.suites import Excused
-from pipeline.suites.gates import in_order, unmet_gate
+from pipeline.suites.gates import unmet_gate
 from pipeline.suites.plugin.shards import partition
 from pipeline.suites.policy import release_gaps, required
 from tests.support.suites import H100, MI300, shard, small_matrix, write_run
@@ -47,10 +48,10 @@ def test_gates(tmp_path, axes, gate, gpus, reason):
 
 def test_suites_follow_those_that_they_wait_for(tmp_path):
     matrix, _ = small_matrix(tmp_path, {"full": {"gate": {"after": "quick"}}, "lint": {}, "quick": {}})
-    assert list(in_order(matrix.suites)) == ["lint", "quick", "full"]
+    assert list(suites_in_order(matrix.suites)) == ["lint", "quick", "full"]
     matrix, _ = small_matrix(tmp_path, {"a": {"gate": {"after": "b"}}, "b": {"gate": {"after": "a"}}})
     with pytest.raises(BadInput, match="circle"):
-        in_order(matrix.suites)
+        suites_in_order(matrix.suites)
 
 
 @pytest.mark.parametrize(
