@@ -1,13 +1,15 @@
 """Searches for a fix, among ROCm's versions, and by preflight alone; and a good end that lacks a tool."""
 
+from dataclasses import replace
+
 import pytest
 import yaml
 
 from pipeline.bisect.missing_tools import MissingTool, refuse_if_tool_is_missing
 from pipeline.diagnose.logs import diagnose_log
+from pipeline.recipes.job import Job
 from tests.support.extension import Tones
-from tests.support.fork_sources import ROCM_SDK
-from tests.support.forks import publish_rocm, rocm_index, small_forks
+from tests.support.forks import publish_rocm, rocm_index
 from tests.support.histories import COMPILE_ERROR, undo
 from tests.support.project import FILES
 from tests.support.repos import Repo
@@ -78,23 +80,26 @@ def test_versions_that_no_search_can_start_from(history, nightlies, cli):
     assert "must be a version" in refusal("main", nightlies[0])
 
 
-@pytest.mark.slow
-@pytest.mark.docker
-def test_the_nightly_that_broke_a_cell(cli, tmp_path):
-    versions = [f"7.15.0a202607{day:02}" for day in range(1, 5)]
-    with small_forks(tmp_path / "forks") as forks:
-        for number, version in enumerate(versions):
-            broken = {"rocm_sdk/__main__.py": "raise RuntimeError('cannot find hipcc')\n"} if number >= 2 else {}
-            publish_rocm(forks.folder / "index", version, ROCM_SDK | broken)
-        document = forks.document()
-        document["components"] = {"torch": document["components"]["torch"] | {"needs": []}}
-        del document["suites"]
-        ends = ("--good", versions[0], "--bad", versions[-1], "--out", tmp_path / "answer")
+def test_the_nightly_that_broke_a_cell(history, nightlies, cli, monkeypatch):
+    """Only the recipes of wheels install ROCm, and slowly. Here each step is told the version instead."""
+    step = Job.step
+    monkeypatch.setattr(
+        Job,
+        "step",
+        lambda job, *words, **keys: replace(step(job, *words, **keys), env={"ROCM": job.cell.toolchain.rocm.version}),
+    )
+    check = f'if("$ENV{{ROCM}}" STRGREATER_EQUAL {nightlies[3]})\n  message(FATAL_ERROR "hipOld is gone")\nendif()\n'
+    history.project.component["source"]["commit"] = history.repo.commit(
+        {"CMakeLists.txt": FILES["CMakeLists.txt"] + check}
+    )
+    history.project.component["expect"] = {"targets": False}
+    ends = ("--good", nightlies[0], "--bad", nightlies[-1], "--out", history.out)
 
-        result = cli("bisect", forks.matrix(document=document), "--cell", "*", *ends, "--json", "--rocm")
+    result = cli("bisect", history.project.file, "--cell", "*", *ends, "--json", "--rocm")
 
-    assert (result.status, result.json.get("first_bad")) == (1, versions[2]), result.out
-    assert result.json["finding"]["reproduce"][2:4] == ["--from", result.json["run"]]
+    assert (result.status, result.json.get("first_bad"), result.json.get("commits")) == (1, nightlies[3], 5), result.out
+    again = cli(*result.json["finding"]["reproduce"][1:], "--json", "--out", history.out / "again")
+    assert [finding["id"] for finding in again.json["findings"]] == [result.json["finding"]["id"]]
 
 
 @pytest.mark.slow

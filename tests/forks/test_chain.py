@@ -36,7 +36,7 @@ def test_with_an_inventory_audio_passes_only_if_torch_keeps_its_headers_and_symb
     document = forks.document()
     tools = {"executor": "host", "python": sys.executable, "compiler_cache": {"tool": "none"}}
     document |= {"toolchains": {"tools": tools}, "matrix": {"backend": ["cpu"]}, "suites": {}}
-    parts = document["components"]
+    parts = {name: part | {"build_requirements": ["setuptools>=70.1"]} for name, part in document["components"].items()}
     document["components"] = {"torch": parts["torch"] | {"needs": []}, "audio": parts["audio"] | {"expect": {}}}
     matrix, inventory = forks.matrix(document=document), ("--inventory", tmp_path / "good")
     built = cli("build", matrix, "--out", tmp_path / "good")
