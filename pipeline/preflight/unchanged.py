@@ -10,9 +10,10 @@ from pipeline.inventory.tree import toolchain_of
 from pipeline.plan.expand import plan_cells
 from pipeline.recipes import recipe_of
 from pipeline.recipes.job import Job, step_inputs
-from pipeline.record.folder import RunFolder
+from pipeline.record.folder import AUDIT, RunFolder
 from pipeline.record.inventory import Inventory
 from pipeline.record.run import CellRecord, ComponentRecord
+from pipeline.stages.audit_targets import missing_for_cell
 from pipeline.stages.base import Task
 
 
@@ -22,6 +23,9 @@ def is_unchanged(
     """`unchanged` are the cell's earlier components of which this was true."""
     then = {part.name: part for part in before.components}
     if then[task.name].status != "passed" or not _outside_files_match(task, inventory):
+        return False
+    # The key of a shared build leaves out the kernels that each cell expects.
+    if task.name in task.work.cell.shared and missing_for_cell(task, run.component(before.id, task.name) / AUDIT):
         return False
     if inventory.kept_files is not None:
         return inventory.key == key

@@ -1,6 +1,9 @@
 """Checks a shared build for one cell's own targets and kernels, so that a gap fails only the cells that it concerns."""
 
+from pathlib import Path
+
 from pipeline.record.audit import FileAudit
+from pipeline.record.findings import Finding
 from pipeline.record.folder import AUDIT, read_json
 from pipeline.record.run import StageRecord
 from pipeline.stages.audit import in_artifacts
@@ -14,11 +17,13 @@ class AuditTargets(Stage):
         return task.recipe.compiles and task.name in task.work.cell.shared and task.record.status != "failed"
 
     def run(self, task: Task) -> StageResult:
-        from pipeline.binaries.checks import findings
+        found = in_artifacts(task, missing_for_cell(task, task.folder / AUDIT))
+        return StageResult([StageRecord(name=self.name, status="failed" if found else "passed")], found)
 
-        expect = task.component.expect
-        targets = task.work.cell.targets if expect.targets and task.recipe.makes_device_code else ()
-        found = findings(read_json(task.folder / AUDIT, list[FileAudit]), targets=targets, kernels=expect.kernels)
-        return StageResult(
-            [StageRecord(name=self.name, status="failed" if found else "passed")], in_artifacts(task, found)
-        )
+
+def missing_for_cell(task: Task, audit: Path) -> list[Finding]:
+    from pipeline.binaries.checks import findings
+
+    expect = task.component.expect
+    targets = task.work.cell.targets if expect.targets and task.recipe.makes_device_code else ()
+    return findings(read_json(audit, list[FileAudit]), targets=targets, kernels=expect.kernels)

@@ -75,6 +75,15 @@ def test_a_lost_target_fails_only_its_own_cell(build, project, on_gpus):
     assert ["gfx906" in finding["message"] for finding in record["findings"]] == [True]
 
 
+def test_preflight_checks_a_shared_build_for_newly_expected_kernels(build, cli, project, tmp_path, on_gpus):
+    project.matrix["matrix"]["gpu"] = GPUS[:2]
+    del project.matrix["suites"]
+    assert build()[0] == 0
+    project.component["expect"]["kernels"] = ["scale"]
+    predicted = cli("preflight", project.file, "--inventory", tmp_path / "run-0", "--out", tmp_path / "preflight")
+    assert (predicted.status, build()[0]) == (1, 1)
+
+
 def test_plan_shows_the_groups_and_gives_each_one_build_job(cli, project, on_gpus):
     project.matrix["cells"] = [{"when": {"gpu": "gfx942"}, "options": {"GAIN": "3"}}, {"test_runner": "${gpu}"}]
     planned = cli("plan", project.file, "--github", "--json").json
