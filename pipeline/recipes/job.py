@@ -35,6 +35,7 @@ class Job:
     writable_source: bool = False
     commit: str | None = None
     patched_tree: str | None = None  # git's id of the tree, if a patch changed it
+    own_targets: tuple[str, ...] = ()  # of the cell that asked; in a shared build, `cell` has the whole group's
     jobs: int = 1
 
     @property

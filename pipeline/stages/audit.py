@@ -93,6 +93,7 @@ def audit_folder(
         "platform-tag": expect.platform_tag,
     }
     targets = recipe_of(job.component).audited_targets(job) if expect.targets and device_code else ()
+    targets = tuple(target for target in targets if target in (job.own_targets or targets))
     wanted = [name for name, is_wanted in checks.items() if is_wanted]
     return audits, findings(
         [*audits, *stubs], targets=targets, kernels=expect.kernels if device_code else (), expect=wanted

@@ -126,6 +126,7 @@ class Task:
             writable_source=self.recipe.builds_in_source,
             commit=(self.record.source or self.component.source).commit,
             patched_tree=self.record.tree if any(patch.state == "applied" for patch in self.record.patches) else None,
+            own_targets=work.cell.targets,
             jobs=work.jobs(self.name, for_peers=self.name in cell.shared),
         )
 

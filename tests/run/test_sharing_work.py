@@ -64,7 +64,7 @@ def test_a_shared_build_that_fails_is_tried_once(build, project, compiled, on_gp
     assert (status, compiled()["peak.c"], record["findings"][0]["cells"]) == (1, 1, [A, B, C])
 
 
-def test_a_lost_target_fails_only_its_own_cell(build, project, on_gpus):
+def test_a_lost_target_fails_only_its_own_cell(build, cli, project, tmp_path, on_gpus):
     project.matrix["matrix"]["gpu"] = ["gfx90a", "gfx906"]
     project.write("kernel.hip", KERNEL)
     project.edit("CMakeLists.txt", "install(TARGETS", DEVICE_CODE)
@@ -73,6 +73,9 @@ def test_a_lost_target_fails_only_its_own_cell(build, project, on_gpus):
     record = build()[1]
     assert verdicts(record) == {A: "passed", "linux-gfx906": "failed"}
     assert ["gfx906" in finding["message"] for finding in record["findings"]] == [True]
+    project.edit("peak.c", "< 0", "<= 0")
+    predicted = cli("preflight", project.file, "--inventory", tmp_path / "run-0", "--out", tmp_path / "p", "--json")
+    assert verdicts(predicted.json) == {A: "no-fault-found", "linux-gfx906": "will-fail"}
 
 
 def test_preflight_checks_a_shared_build_for_newly_expected_kernels(build, cli, project, tmp_path, on_gpus):
