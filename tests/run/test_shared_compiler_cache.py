@@ -118,11 +118,11 @@ def test_storage_that_is_down_at_the_start_is_a_note(on_new_machine, redis):
 
 
 @sccache_is_slow
-def test_storage_that_goes_down_half_way_is_a_note(on_new_machine, project, redis):
+def test_storage_that_goes_down_half_way_is_a_note(on_new_machine, project, redis, tool, tmp_path):
     """Each library waits for the one before it, so the last is compiled when the outage has been noticed."""
     later = f"""\
 add_custom_command(TARGET meter POST_BUILD COMMAND kill -9 {redis.pid})
-foreach(name second third)
+foreach(name second third fourth fifth)
   file(WRITE ${{CMAKE_BINARY_DIR}}/${{name}}.in "int ${{name}};")
   add_custom_command(OUTPUT ${{name}}.c DEPENDS meter ${{before}} COMMAND cp ${{name}}.in ${{name}}.c)
   add_library(${{name}} ${{name}}.c)
@@ -132,7 +132,8 @@ install("""
     project.edit("CMakeLists.txt", "install(", later)
     record = on_new_machine()
     assert_passed_without_the_storage(record)
-    assert of_components(record, "compiler_cache")[0]["misses"] == 4
+    assert of_components(record, "compiler_cache")[0]["misses"] == 6
+    assert list((tmp_path / "machine-0" / tool).glob("?/?/*")), "the local cache did not take over"
 
 
 @pytest.mark.parametrize("tool", ["sccache"])
