@@ -35,7 +35,8 @@ def hidden_workspace(root: Path) -> Iterator[Path]:
 def hidden_builds(work: CellWork) -> Iterator[None]:
     """Hides the workspaces of all the cell's components from its suites."""
     on_host = work.cell.suites and work.context.toolchains.kind(work.cell) == "host"
-    roots = [Task(work, name).bare_job.root for name in work.cell.components] if on_host else []
+    built = [name for name in work.cell.components if name in work.components]  # `--component` may have left some out
+    roots = [Task(work, name).bare_job.root for name in built] if on_host else []
     with ExitStack() as held:
         for root in filter(Path.exists, roots):
             with suppress(Timeout):  # another command is building there, and tests need not wait for it

@@ -163,7 +163,7 @@ def test_until_configure_needs_no_triton_and_builds_no_wheel(forks, build):
     built = build(forks.matrix(document=document), "--until", "configure", status=4)
 
     last = {name: built.stages(name)[-1] for name in built.components}
-    assert last == {"triton": "patch", "torch": "first-objects", "audio": "patch"}
+    assert last == {"triton": "fetch", "torch": "first-objects", "audio": "fetch"}
     assert not list(built.folder.rglob("*.whl"))
 
 
