@@ -13,8 +13,10 @@ from pipeline.record.folder import RunFolder
 from pipeline.redaction import without_credentials
 from pipeline.run.build import BuildRequest, accept, build, named_baseline
 from pipeline.run.inputs import kept_matrix
+from pipeline.run.retest import check_suites, run_tests
 from pipeline.run.watching import watching
 from pipeline.runtime.context import Context
+from pipeline.stages.cell_work import Selection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="take finished components from this run; may repeat",
     )
     parser.add_argument("--no-test", action="store_true", help="leave the suites for `test`")
+    parser.add_argument("--test", action="append", default=[], metavar="ID", help="then run only this test; may repeat")
+    parser.add_argument("--suite", action="append", default=[], metavar="NAME", help="with --test: only in this suite")
     parser.add_argument(
         "--until",
         type=lambda word: word.strip().lower(),
@@ -50,21 +54,27 @@ def run(args: argparse.Namespace) -> Exit:
         raise BadInput("--from takes the matrix from the run; do not name one too")
     if args.until and (args.baseline or "none").strip().lower() != "none":
         raise BadInput("--until builds nothing to compare, so it takes no --baseline")
+    if args.test and (args.no_test or args.until or args.baseline or args.history):
+        raise BadInput("--test runs only a few tests, so it takes no --no-test, --until, --baseline or --history")
+    if args.suite and not args.test:
+        raise BadInput("--suite narrows --test; for whole suites, give --no-test and then use 'test RUN --suite'")
     matrix = kept_matrix(origin) if origin else chosen_matrix(args)
     context = Context(progress, args.executor, args.jobs)
     request = BuildRequest(
         matrix=with_tries(matrix, args, None),
         cells=args.cell,
         components=args.component,
-        baseline=None if args.until else named_baseline(args.baseline, matrix),
+        baseline=None if args.until or args.test else named_baseline(args.baseline, matrix),
         origin=origin,
         reuse=args.reuse,
         history=args.history,
         out=args.out,
-        test=not args.no_test,
+        test=not (args.no_test or args.test),
         until=args.until,
         arguments=_arguments(args),
     )
+    if args.test:
+        check_suites(request.selected(), args.suite)
     if args.dry_run:
         return _dry_run(context, request, as_json=args.json)
     if try_arguments(args):
@@ -72,6 +82,9 @@ def run(args: argparse.Namespace) -> Exit:
         request = replace(request, matrix=with_tries(matrix, args, context.trees))
     with watching(context, [cell.id for cell in request.selected()]) as shown:
         finished = build(context, request, shown)
+    if args.test and finished.run.verdict != "failed" and not finished.faults:
+        selection = Selection(args.suite, tests=args.test, reuse=False)
+        finished = run_tests(context, finished.folder, args.cell, args.component, selection)
     return show(finished, as_json=args.json)
 
 

@@ -31,7 +31,7 @@ def explained_findings(folder: RunFolder, run: Run) -> list[Finding]:
         findings.append(replace(finding, reproduce=command))
     # A build's failure comes before those of tests, and a suite's own fault after them.
     of_builds, of_suites = ([f for f in findings if f.rule.startswith("suite-") == wanted] for wanted in (False, True))
-    return [*of_builds, *failed_test_findings(folder, run.cells), *of_suites]
+    return [*of_builds, *failed_test_findings(folder, run.cells, run.arguments), *of_suites]
 
 
 def _by_audit(finding: Finding) -> bool:

@@ -45,12 +45,7 @@ def _run_tests(
     cells = select(planned, globs, components)
     for cell in cells:
         _check_record(folder, cell, records[cell.id])
-    known = dict.fromkeys(name for cell in cells for name in cell.suites)
-    for name in selection.suites:
-        if name not in known:
-            raise BadInput(f"the selected cells have no suite '{name}'{suggestion(name, known)}")
-    if not known:
-        raise BadInput("the selected cells have no suites")
+    check_suites(cells, selection.suites)
     verify(folder, run, [records[cell.id] for cell in cells], additions=True)
     results = _apart(folder, run, cells, selection) if selection.tests else folder
     # An unpatched baseline is part of the run, so it gets the same tests on the same machine.
@@ -105,6 +100,15 @@ def _check_record(folder: RunFolder, cell: Cell, record: CellRecord) -> None:
         part = parts.get(shard.component)
         if not part or (part.status == "passed" and not re.fullmatch(r"\w+", part.test_sources.get(shard.name, ""))):
             raise BadInput(f"the record is damaged: {cell.id} has no source for the suite {shard.name}", folder.record)
+
+
+def check_suites(cells: Sequence[Cell], names: Sequence[str]) -> None:
+    known = dict.fromkeys(name for cell in cells for name in cell.suites)
+    for name in names:
+        if name not in known:
+            raise BadInput(f"the selected cells have no suite '{name}'{suggestion(name, known)}")
+    if not known:
+        raise BadInput("the selected cells have no suites")
 
 
 def _timed_run(folder: RunFolder, run: Run) -> RunFolder | None:

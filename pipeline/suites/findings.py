@@ -57,8 +57,8 @@ def fault_findings(record: SuiteRecord) -> list[Finding]:
     ]
 
 
-def failed_test_findings(folder: RunFolder, cells: Sequence[CellRecord]) -> list[Finding]:
-    """Groups the failures of all cells, suites and shards."""
+def failed_test_findings(folder: RunFolder, cells: Sequence[CellRecord], arguments: Sequence[str]) -> list[Finding]:
+    """Groups the failures of all cells, suites and shards. `arguments` are those of the `build`."""
     findings = []
     narrowed = any(suite.narrowed for cell in cells for suite in cell.suites)  # then it is recorded in RUN/selected
     built = folder.path.absolute().parent if narrowed and folder.path.name == "selected" else folder.path.absolute()
@@ -69,9 +69,12 @@ def failed_test_findings(folder: RunFolder, cells: Sequence[CellRecord]) -> list
         suites, tests = _selection_of(group, cell)
         words = [word for name in suites for word in ("--suite", name)]
         words += [word for test in tests for word in ("--test", test)]
+        command = ["test", str(built)]
         if len(tests) > MAX_NAMED_TESTS and not narrowed:
             words = ["--finding", finding.id]
-        finding.reproduce = ["rocm-pipeline", "test", str(built), "--cell", cell, *words]
+        elif not narrowed:  # this form names no folder, so it also works for a run that was merged on a CI runner
+            command = ["build", *arguments]
+        finding.reproduce = ["rocm-pipeline", *command, "--cell", cell, *words]
         findings.append(finding)
     return findings
 

@@ -73,9 +73,20 @@ def test_the_command_of_a_group_reruns_only_its_tests(cli, build, project, monke
     group, other = build().json["findings"]
     assert (group["message"], other["tests"]) == ("3 tests failed: assert 0 == 3", ["test_more::test_b"])
     assert ("--finding" in group["reproduce"]) == (most == 2)
+    monkeypatch.chdir(project.root)
     again = cli(*group["reproduce"][1:], "--json").json
     assert [suite["counts"] for suite in again["cells"][0]["suites"]] == [{"fail": 3}]
-    assert again["findings"][0]["reproduce"][2] == group["reproduce"][2]
+    assert cli(*again["findings"][0]["reproduce"][1:], "--json").json["findings"][0]["id"] == group["id"]
+
+
+@pytest.mark.parametrize(
+    "words", [["--suite", "unit"], ["--test", "a", "--no-test"], ["--test", "a", "--suite", "uint"]]
+)
+def test_a_wrong_choice_of_tests_is_refused_before_the_build(cli, project, tmp_path, words):
+    assert (cli("build", project.file, "--out", tmp_path / "out", *words).status, (tmp_path / "out").exists()) == (
+        2,
+        False,
+    )
 
 
 def test_the_caller_can_only_narrow_the_runners_isolation(tmp_path, monkeypatch):
