@@ -9,19 +9,20 @@ from pipeline.store.digests import digest, file_digest
 from pipeline.store.manifest import differences
 
 _MOST_PROBLEMS = 20
-_ARTIFACT = "this artifact is missing, or is not the one that was built and tested"
 _ADVICE = "copy the run again, with 'transfer' or tar, which keep modes and links"
 
 
 def altered_artifacts(folder: RunFolder, cell_id: str, part: ComponentRecord, *, additions: bool) -> Iterator[Problem]:
+    made = "the run built" if additions else "was built and tested"  # additions count only before tests
+    altered = f"this artifact is missing, or is not the one that {made}"
     if part.manifest is None:  # release 204d1ca recorded only the contents of regular files
         for artifact in part.artifacts:
             file = folder.file(cell_id, artifact.path)
             if not file.is_file() or file_digest(file) != artifact.sha256:
-                yield Problem(f"{_ARTIFACT}; {_ADVICE}", str(file))
+                yield Problem(f"{altered}; {_ADVICE}", str(file))
         return
     for path, how in differences(part.manifest, folder.component(cell_id, part.name) / ARTIFACTS, additions=additions):
-        yield Problem(f"{_ARTIFACT}: it {how}; {_ADVICE}", str(path))
+        yield Problem(f"{altered}: it {how}; {_ADVICE}", str(path))
 
 
 def altered_inputs(folder: RunFolder, run: Run) -> Iterator[Problem]:
