@@ -34,17 +34,23 @@ def digest(*values: object) -> str:
     return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()
 
 
-@cache
 def code_digest(*, with_suites: bool = False) -> str:
-    """Returns the digest of the product's own code, rules and scripts that can change what a stage stores."""
-    left_out = _ABOVE_STAGES if with_suites else _ABOVE_STAGES | {"suites"}
-    found = hashlib.sha256()
-    for top in sorted(path for path in _PACKAGE.iterdir() if path.name not in left_out):
+    """The digest of the product's own code, rules and scripts that can change what a stage stores."""
+    parts = _code_digests()
+    return digest({name: part for name, part in parts.items() if with_suites or name != "suites"})
+
+
+@cache
+def _code_digests() -> dict[str, str]:
+    digests = {}
+    for top in (path for path in _PACKAGE.iterdir() if path.name not in _ABOVE_STAGES | {"__pycache__"}):
+        found = hashlib.sha256()
         for folder, folders, names in os.walk(top) if top.is_dir() else [(str(_PACKAGE), [], [top.name])]:
-            folders.sort()
-            for name in sorted(name for name in names if not name.endswith(".pyc")):
+            folders[:] = sorted(name for name in folders if name != "__pycache__")
+            for name in sorted(names):
                 found.update(name.encode() + b"\0" + Path(folder, name).read_bytes())
-    return found.hexdigest()
+        digests[top.name] = found.hexdigest()
+    return digests
 
 
 def folder_digests(folder: Path) -> dict[str, str]:
