@@ -133,11 +133,10 @@ jobs:
       - id: reusable
         name: Fetch the last good run's artifacts
         if: inputs.reuse
-        continue-on-error: true # without them, the build only takes longer
         env: *branch
         run: |
           rocm-pipeline transfer last-good "$NAME.run" --workflow="$WORKFLOW" --branch="$BRANCH" \
-            --out "$RUNNER_TEMP/reusable" || [ $? = 4 ]
+            --out "$RUNNER_TEMP/reusable" || [ $? = 4 ] || echo "::warning::No earlier run could be fetched to reuse."
       - if: steps.reusable.outputs.name != ''
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:

@@ -217,7 +217,10 @@ class Loader:
         named = self._by_name.get(file_name, ())
         if not binary.wheel or binary.source != "audited":
             return self._nearest(named, binary)
-        if found := self._nearest([other for other in named if other.package is not binary.package], binary):
+        others = [other for other in named if other.package is not binary.package]
+        if len(others) < len(named):  # it ships its own copy, which a wheel that is merely audited too cannot replace
+            others = [other for other in others if not (other.wheel and other.source == "audited")]
+        if found := self._nearest(others, binary):
             return found
         preloaded = any(fnmatch.fnmatchcase(name.lower(), glob.lower()) for glob in binary.wheel.preloads.outside)
         if preloaded or manylinux.is_system_library(name):

@@ -9,7 +9,7 @@ from pipeline.executors.base import Executor, Folder, Step
 from pipeline.recipes.job import Job, step_inputs, workspace
 from pipeline.runtime.steps import run_steps
 from pipeline.stages.base import Stage, StageResult, Task
-from pipeline.stages.hiding import hidden_workspace
+from pipeline.stages.hiding import hidden_builds, hidden_workspace
 
 
 class CheckWheel(Stage):
@@ -34,7 +34,8 @@ class CheckWheel(Stage):
 
         run(self.plan(task)[:-1])
         if result.ok:
-            with nullcontext(root) if executor.isolated else hidden_workspace(root) as moved:
+            own = nullcontext(root) if executor.isolated else hidden_workspace(root)
+            with hidden_builds(task.work, task.dependencies), own as moved:
                 run(_steps(task, moved)[-1:])
         return result
 

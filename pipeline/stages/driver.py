@@ -131,7 +131,8 @@ def test_cell(work: CellWork) -> None:
         with _SUITE_RECORDS:
             work.record.suites = judge_shards(work.record.suites)
 
-    with hidden_builds(work):
+    built = [name for name in work.cell.components if name in work.components]  # `--component` may have left some out
+    with hidden_builds(work, built if work.cell.suites else ()):
         for stage in stages_of("test"):
             for tasks, at_once in batches(stage.tasks(work)):
                 work.context.each(partial(test, stage), tasks, at_once)

@@ -1,6 +1,6 @@
 """Hides a build's workspace from `check` and the suites, which must show that the artifacts work without it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -32,11 +32,10 @@ def hidden_workspace(root: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def hidden_builds(work: CellWork) -> Iterator[None]:
-    """Hides the workspaces of all the cell's components from its suites."""
-    on_host = work.cell.suites and work.context.toolchains.kind(work.cell) == "host"
-    built = [name for name in work.cell.components if name in work.components]  # `--component` may have left some out
-    roots = [Task(work, name).bare_job.root for name in built] if on_host else []
+def hidden_builds(work: CellWork, names: Iterable[str]) -> Iterator[None]:
+    """Hides the workspaces of these components."""
+    on_host = work.context.toolchains.kind(work.cell) == "host"
+    roots = [Task(work, name).bare_job.root for name in names] if on_host else []
     with ExitStack() as held:
         for root in filter(Path.exists, roots):
             with suppress(Timeout):  # another command is building there, and tests need not wait for it

@@ -8,6 +8,7 @@ import io
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import tarfile
@@ -18,6 +19,8 @@ from pathlib import Path
 
 import yaml
 
+_NO_API = socket.socket()  # it refuses connections, so a test with no mock of the API never asks the real one
+_NO_API.bind(("127.0.0.1", 0))
 ROOT = Path(__file__).parents[2]
 _TOKEN = re.compile(r"'(?:[^']|'')*'|[A-Za-z_][\w.-]*\(?|&&|\|\||[!=]=|!")
 _OPERATORS = {"&&": " and ", "||": " or ", "!": " not ", "==": "==", "!=": "!=", "true": "True", "false": "False"}
@@ -175,6 +178,7 @@ class Player:
             "GITHUB_REF_NAME": "main",
             "GITHUB_REPOSITORY": "example/meter",
             "GITHUB_RUN_ID": "42",
+            "GITHUB_API_URL": f"http://127.0.0.1:{_NO_API.getsockname()[1]}",
             "GITHUB_STEP_SUMMARY": summary,
             "GITHUB_WORKFLOW_REF": "example/meter/.github/workflows/rocm.yml@refs/heads/main",
             "GITHUB_WORKSPACE": home / "workspace",

@@ -45,7 +45,7 @@ def test_a_second_runner_compiles_nothing_and_the_token_is_kept_out_of_everythin
     del project.matrix["suites"]
     project.toolchain["compiler_cache"] = {"tool": "ccache", "network": True, "pass_env": ["CCACHE_REMOTE_STORAGE"]}
     project.toolchain["compiler_cache"]["env"] = {"CCACHE_BASEDIR": "${src}"}  # these runners' paths differ
-    inputs = {"matrix": project.file.name, "baseline": "none"}
+    inputs = {"matrix": project.file.name, "baseline": "none", "reuse": False, "history": False}
     commit(project.root)
     secrets = {"build-env": f"OTHER=a b\r\n\r\nCCACHE_REMOTE_STORAGE={store}\r\n"}
     player = Player(tmp_path, project.root).play("build.yml", inputs, secrets, only=["plan"])

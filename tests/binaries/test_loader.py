@@ -263,3 +263,11 @@ def test_an_absurdly_nested_symbol(tmp_path, cli):
         tmp_path / "liba.so", calls=["_Z1f" + "1aI" * 50000 + "i" + "E" * 50000, "_Z1g" + "P" * 500000 + "i"]
     )
     assert len(cli("audit", path, "--json").json["files"][0]["unresolved"]) == 2
+
+
+def test_a_wheel_that_is_only_audited_alongside_does_not_supply_a_misplaced_library(tmp_path):
+    shared = library(tmp_path / "libshared.so", defines=["shared"], soname="libshared.so")
+    user = library(tmp_path / "user.so", calls=["shared"], links=[shared])
+    broken = wheel(tmp_path / "a-1-py3-none-any.whl", {"a/user.so": user, "a/far/libshared.so": shared})
+    other = wheel(tmp_path / "b-1-py3-none-any.whl", {"b/libshared.so": shared})
+    assert len(messages(broken, other)) == len(messages(broken)) == 1
