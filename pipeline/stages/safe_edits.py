@@ -33,7 +33,7 @@ def only_compilers_read(graph: Graph, source: Path, seen_source: str, files: Col
 
     def doubts(path: str) -> Iterator[bool]:
         name = path.rpartition("/")[2]
-        yield path not in listed
+        yield path not in listed and not path.endswith(SOURCES)  # hipify leaves a CUDA file that nothing compiles
         yield regenerate is not None and path in regenerate.inputs
         yield any(path in edge.command for edge in graph.edges if path not in reads.get(edge, ()))
         # Compilers list neither what `.incbin` reads nor what only a GPU's pass includes.

@@ -175,8 +175,8 @@ def test_a_tree_is_kept_only_for_what_compilers_alone_read(cli, tmp_path):
         result = cli("build", project.matrix, "--out", tmp_path / "run", "--no-test", "--json")
         return result.json["cells"][0]["components"][0]["clean_tree"]
 
-    assert is_clean_after("main.c")  # the first build
-    kept = ["parts/edited.c", "plain.h"]
+    assert is_clean_after("unused.cu")  # the first build
+    kept = ["parts/edited.c", "plain.h", "unused.cu"]
     read_by_more = ["version.h", "data.h", "one.h", "../ext/ext.h"]
     assert [name for name in kept + read_by_more if is_clean_after(name)] == read_by_more
     project.switched.add("generator")
