@@ -6,6 +6,7 @@ import shlex
 import struct
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -83,6 +84,9 @@ class Graph:
         self._behind: dict[tuple[Edge, bool], list[Edge]] = {}
         if not (folder / "build.ninja").is_file():
             raise Unlisted("it is not built with Ninja")
+        with suppress(FileNotFoundError), (folder / ".ninja_deps").open("rb") as log:
+            if log.read(len(_DEPS_HEADER)) != _DEPS_HEADER:
+                raise Unlisted("this version of Ninja keeps its dependencies in an unknown form")
         try:
             self._read("build.ninja", {}, {"phony": {}})
         except (LookupError, ValueError, FileNotFoundError) as error:
@@ -125,8 +129,6 @@ class Graph:
         """What the compiler said that each output was made from."""
         log = self.folder / ".ninja_deps"
         data = log.read_bytes() if log.is_file() else _DEPS_HEADER
-        if not data.startswith(_DEPS_HEADER):
-            raise Unlisted("this version of Ninja keeps its dependencies in an unknown form")
         paths: list[str] = []
         found = dict(self._findhip_headers())
         at = len(_DEPS_HEADER)

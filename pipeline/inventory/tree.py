@@ -22,15 +22,12 @@ _ENTERS = re.compile(r'(?:^|&& |/C ")cd (?:/D )?("[^"]+"|\S+)')
 
 
 class BuildTree(Files):
-    def __init__(self, executor: Executor, job: Job) -> None:
+    def __init__(self, executor: Executor, job: Job, graph: Graph | None = None) -> None:
         super().__init__(executor, job)
-        recipe = recipe_of(job.component)
+        self.graph = graph or read_graph(executor, job)
         self._names: dict[str, str] = {}
-        self.variables = dict(recipe.command(job, "build").env)
+        self.variables = dict(recipe_of(job.component).command(job, "build").env)
         self.environment = _environment(job, self.variables)
-        folder, inside = recipe.build_folder
-        seen = posixpath.join(self._seen[f"${{{folder}}}"], inside)
-        self.graph = Graph(recipe.build_path(job), seen, windows=job.cell.toolchain.builds_on == "windows")
 
     def refresh(self) -> None:
         """Call after steps have written files."""
@@ -98,6 +95,13 @@ class BuildTree(Files):
         for mark, folder in self._folders.items():
             if mark not in ("${out}", "${scripts}") and folder.is_dir():
                 yield from walk(folder, f"{mark}/")
+
+
+def read_graph(executor: Executor, job: Job, inside: str = "") -> Graph:
+    recipe = recipe_of(job.component)
+    name, below = recipe.build_folder
+    seen = posixpath.join(executor.locate(name, job.folders[name]), below, inside)
+    return Graph(recipe.build_path(job) / inside, seen, windows=job.cell.toolchain.builds_on == "windows")
 
 
 def toolchain_of(executor: Executor, job: Job) -> str:

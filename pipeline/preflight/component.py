@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.inventory.kept_files import KeptFiles
-from pipeline.inventory.ninja import Unlisted
+from pipeline.inventory.ninja import Graph, Unlisted
 from pipeline.inventory.tree import BuildTree
 from pipeline.preflight.chain import torch_of
 from pipeline.preflight.examine import ComponentResult, Scope, examine, failure
@@ -48,16 +48,16 @@ class _Predict(Stage):
 
     def run(self, task: Task) -> StageResult:
         runner = Runner(task.context, task.executor, task.job, task.work.output)
-        self.result = _examine(runner, self.inventory, self.earlier, self.scope, self.stubbed)
+        self.result = _examine(runner, task.graph, self.inventory, self.earlier, self.scope, self.stubbed)
         place_in_tree(task, self.result.findings)
         return StageResult(findings=self.result.findings)
 
 
 def _examine(
-    runner: Runner, inventory: Inventory, earlier: Path, scope: Scope, stubbed: Collection[str]
+    runner: Runner, graph: Graph | None, inventory: Inventory, earlier: Path, scope: Scope, stubbed: Collection[str]
 ) -> ComponentResult:
     try:
-        tree = BuildTree(runner.executor, runner.job)
+        tree = BuildTree(runner.executor, runner.job, graph)
     except Unlisted as reason:
         return ComponentResult("incomplete", [f"the build cannot be listed: {reason}"])
     log = runner.log("configure")

@@ -1,11 +1,11 @@
 """What a stage is given, and what it returns. A stage changes no record: the driver does that."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import structs
 
@@ -22,6 +22,9 @@ from pipeline.record.suites import SuiteRecord
 from pipeline.runtime.context import Context
 from pipeline.runtime.steps import StepResults, run_steps
 from pipeline.stages.cell_work import CellWork
+
+if TYPE_CHECKING:
+    from pipeline.inventory.ninja import Graph
 
 # Every cell is prepared before any is built. The stages of `build` share a workspace, and so one cache entry.
 # Cells can share that entry; a `per-cell` stage then judges it for each.
@@ -135,7 +138,18 @@ class Task:
         products = self.work.products
         return replace(self.bare_job, needs={n: products[n].folder() for n in self.dependencies if n in products})
 
+    @cached_property
+    def graph(self) -> "Graph | None":
+        """The workspace's Ninja graph, if it has one that can be read. PyTorch's takes seconds to parse."""
+        from pipeline.inventory.ninja import Unlisted
+        from pipeline.inventory.tree import read_graph
+
+        with suppress(Unlisted):
+            return read_graph(self.executor, self.job)
+        return None
+
     def run_steps(self, steps: Sequence[Step]) -> StageResult:
+        vars(self).pop("graph", None)  # any step may configure again
         done = run_steps(self.executor, steps, self.work.output, self.shard.folder if self.shard else self.name)
         return StageResult(done.stages, done.findings)
 

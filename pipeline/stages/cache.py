@@ -48,10 +48,12 @@ def cached(task: Task, stages: Sequence[Stage], run: Callable[[], StageResult]) 
 
 
 def _through_store(task: Task, stages: Sequence[Stage], key: str, run: Callable[[], StageResult]) -> Outcome:
+    is_build = stages[0].phase == "build"
+
     def make(slot: Slot, failure_slot: Slot | None) -> Outcome:
-        earlier = from_earlier_run(task) if stages[0].phase == "build" else None
+        earlier = from_earlier_run(task) if is_build else None
         result = replace(earlier, stages=as_reused(earlier.stages), compiler_cache={}) if earlier else run()
-        if stages[0].phase == "build" and result.ok:
+        if is_build and result.ok:
             write_receipt(task, result)
         place = slot if result.ok else failure_slot
         return result, _store(task, place, result) if place and all(s.is_repeatable(result) for s in stages) else None

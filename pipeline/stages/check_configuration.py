@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from pipeline.executors.base import expand, placeholders
@@ -65,13 +64,10 @@ def needs_device_code(task: Task) -> bool:
 
 def configured_tree(task: Task) -> "BuildTree | None":
     """None if the workspace has no whole Ninja graph that can be read."""
-    from pipeline.inventory.ninja import Unlisted
     from pipeline.inventory.tree import BuildTree
 
-    if _CUT_SHORT not in _configure_log(task):
-        with suppress(Unlisted):
-            return BuildTree(task.executor, task.job)
-    return None
+    is_whole = _CUT_SHORT not in _configure_log(task) and task.graph
+    return BuildTree(task.executor, task.job, task.graph) if is_whole else None
 
 
 def lost_targets(task: Task, built: Sequence[str]) -> list[Finding]:

@@ -1,13 +1,10 @@
 """Compiles, links and packages a configured project, and writes the inventory that preflight reads."""
 
-from functools import partial
-
 from pipeline.executors.base import Step
 from pipeline.recipes.compiler_cache import take_statistics
 from pipeline.record.folder import INVENTORY
 from pipeline.stages.base import Stage, StageResult, Task
-from pipeline.stages.host_objects import after_host_objects
-from pipeline.stages.workspace import run_in_workspace
+from pipeline.stages.host_objects import run_after_host_objects
 
 
 class Compile(Stage):
@@ -24,11 +21,11 @@ class Compile(Stage):
         from pipeline.inventory.edited_first import edited_first
 
         earlier = task.work.earlier and task.work.earlier.component(task.work.cell.id, task.name) / INVENTORY
-        first = edited_first(task.executor, task.job, earlier) if earlier else []
-        result = after_host_objects(task, partial(run_in_workspace, task, first + self.plan(task)))
+        first = edited_first(task.executor, task.job, task.graph, earlier) if earlier else []
+        result = run_after_host_objects(task, first, self.plan(task))
         result.compiler_cache = take_statistics(task.job)
         if "storage_errors" in result.compiler_cache:
             task.work.notes.append(f"The compiler cache's remote storage failed while {task.name} was built.")
         if result.ok or any(stage.name == "build" and stage.status == "passed" for stage in result.stages):
-            keep_inventory(task.executor, task.job, task.key, task.folder / INVENTORY)
+            keep_inventory(task.executor, task.job, task.key, task.folder / INVENTORY, task.graph)
         return result

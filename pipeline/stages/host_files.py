@@ -112,20 +112,12 @@ def _signature(path: str) -> str:
     return ""
 
 
-def read_graph(task: Task, inside: str = "") -> "Graph | None":
-    from pipeline.inventory.ninja import Graph, Unlisted
-
-    name, below = task.recipe.build_folder
-    seen = posixpath.join(task.executor.locate(name, task.job.folders[name]), below, inside)
-    with suppress(Unlisted):
-        folder, windows = task.recipe.build_path(task.job) / inside, task.job.cell.toolchain.builds_on == "windows"
-        graph = Graph(folder, seen, windows=windows)
-        graph.headers()  # its dependency log may be of an unknown version
-        return graph
-    return None
-
-
 def _graphs(task: Task) -> Iterator["Graph"]:
     """torch's builder gives an extension a Ninja build of its own, one folder down."""
-    nested = (file.parent.name for file in task.recipe.build_path(task.job).glob("*/build.ninja"))
-    return filter(None, (read_graph(task, inside) for inside in ("", *nested)))
+    from pipeline.inventory.ninja import Unlisted
+    from pipeline.inventory.tree import read_graph
+
+    yield from [task.graph] if task.graph else []
+    for file in task.recipe.build_path(task.job).glob("*/build.ninja"):
+        with suppress(Unlisted):
+            yield read_graph(task.executor, task.job, file.parent.name)

@@ -12,7 +12,7 @@ from pipeline.recipes.job import step_inputs
 from pipeline.record.folder import read_json, write_json
 from pipeline.record.run import StageRecord
 from pipeline.stages.base import Task
-from pipeline.stages.host_files import host_files, host_files_changed, read_graph
+from pipeline.stages.host_files import host_files, host_files_changed
 from pipeline.store.digests import digest
 from pipeline.store.entries import remove_folder
 
@@ -59,13 +59,13 @@ def kept_tree(task: Task, settings: str) -> Configured | None:
 def _is_safe(task: Task, stamp: _Stamp) -> bool:
     if stamp.tree == task.tree:
         # A custom command may find what the last attempt left, and so pass where a clean build fails.
-        return stamp.cut_short or bool((graph := read_graph(task)) and not any(e.generates for e in graph.edges))
+        return stamp.cut_short or bool(task.graph and not any(edge.generates for edge in task.graph.edges))
     trees, job, opened = task.context.trees, task.job, stamp.configured.opened
     # If inotify did not even see CMake read its own file, it was not working.
     if job.writable_source or "CMakeLists.txt" not in opened or not trees.has(stamp.tree):
         return False
     edited = trees.edited_in_place(stamp.tree, task.tree)
-    if edited is None or edited & opened or not (graph := read_graph(task)):
+    if edited is None or edited & opened or not (graph := task.graph):
         return False
     from pipeline.stages.safe_edits import only_compilers_read
 
