@@ -113,6 +113,17 @@ def test_without_the_key_a_host_object_is_still_compiled_once(build, project, co
     assert (finding["cells"], finding["location"]) == ([A, B, C], {"file": "peak.c", "line": 1})
 
 
+def test_an_edited_file_goes_before_the_shared_host_objects(build, project, tmp_path, on_gpus):
+    project.matrix["matrix"]["gpu"] = GPUS[:2]
+    project.component["one_build"] = False
+    project.toolchain["compiler_cache"] = {"tool": "ccache"}
+    build("--no-test")
+    project.write("peak.c", "int peak(int sample) { return nothing; }\n")
+    record = build("--no-test", "--baseline", tmp_path / "run-0")[1]
+    ran = [[command[-1] for command in stages(record, cell)["build"]["commands"]] for cell in (0, 1)]
+    assert ran == [["CMakeFiles/meter.dir/peak.c.o"]] * 2
+
+
 @pytest.fixture
 def elsewhere(cli, project, tmp_path, monkeypatch):
     """Builds with `--reuse`, each time with an empty cache."""
