@@ -57,6 +57,7 @@ class _Lister:
         self._seconds = tree.graph.finished()
         self._numbers: dict[str, int] = {}
         self._files: set[str] = set()
+        self._lost: set[str] = set()  # listed under a path that names no file, so an edit of theirs would not show
         self._watched: set[str] = set()
         self._probing: dict[str, set[str]] = {}  # the names that a file asks about or embeds
         self._includes = Includes(tree)
@@ -86,7 +87,9 @@ class _Lister:
         for file in sorted(inputs.keys() - self._files):
             self._files.add(file)
             self._number(file)
-            if probed := _PROBE.findall(self._tree.read(file) or b""):
+            if (text := self._tree.read(file)) is None and not self._tree.is_outside(file):
+                self._lost.add(file)
+            if probed := _PROBE.findall(text or b""):
                 self._probing[file] = {base_name(name.decode(errors="replace")) for name in probed}
         shape = shape_of(self._tree.graph.folder / edge.output)
         watched = {name for file in self._probing.keys() & inputs.keys() for name in self._probing[file]}
@@ -96,7 +99,7 @@ class _Lister:
         return ObjectEntry(
             command=self._tree.command(edge),
             inputs=list(map(self._numbers.__getitem__, inputs)),
-            all_inputs_known=all(part.output in self._headers for part in compiles),
+            all_inputs_known=all(part.output in self._headers for part in compiles) and self._lost.isdisjoint(inputs),
             watched=list(map(self._number, sorted(watched))),
             seconds=self._seconds.get(edge.output, 0),
             shape=shape.renamed(self._number) if shape else None,

@@ -78,6 +78,16 @@ QUICK = {
         },
         [("blob.bin", None, None)],
     ),
+    "a header whose listed path names no file": (
+        "failed",
+        {
+            "deep/er/empty.h": "",
+            "deep/far.h": "",
+            "c.cpp": "#include <link/../far.h>",
+            CMAKE: "file(CREATE_LINK ${CMAKE_SOURCE_DIR}/deep/er ${CMAKE_BINARY_DIR}/link SYMBOLIC)",
+        },
+        [("deep/far.h", "", "#error")],
+    ),
     "a probe behind a macro": (
         "failed",
         {"c.cpp": "#define MY_HAS_INCLUDE(x) __has_include(x)\n#if MY_HAS_INCLUDE(<new.h>)\n#error\n#endif"},
