@@ -98,21 +98,21 @@ def narrow(graph: CommitGraph, folder: Path, judge: Callable[[str, int], Verdict
     run("init", "--quiet", "--bare", "--template=", "--initial-branch=shape")
     run("fast-import", "--quiet", "--export-marks=marks", data="".join(_shape(graph)).encode())
     commits, marks = [graph.good, *graph.parents], (folder / "marks").read_text("ascii").splitlines()
-    real = {stand_in: commits[int(mark[1:]) - 1] for mark, stand_in in map(str.split, marks)}
-    stand_ins = {commit: stand_in for stand_in, commit in real.items()}
+    real = {copy: commits[int(mark[1:]) - 1] for mark, copy in map(str.split, marks)}
+    empty_copies = {commit: copy for copy, commit in real.items()}
 
-    run("bisect", "start", "--no-checkout", stand_ins[graph.bad], stand_ins[graph.good], "--")
+    run("bisect", "start", "--no-checkout", empty_copies[graph.bad], empty_copies[graph.good], "--")
     judged = {graph.bad}
     while True:
         words = ("rev-list", "--reverse", "--topo-order", "refs/bisect/bad", "--not", "--glob=refs/bisect/good-*")
-        left = [real[stand_in] for stand_in in run(*words)]
+        left = [real[copy] for copy in run(*words)]
         if judged.issuperset(left):
             return left
         commit = real[run("rev-parse", "BISECT_HEAD")[0]]
         if commit in judged:
             raise MachineError(f"git bisect stopped with {len(left)} commits left")
         judged.add(commit)
-        run("bisect", judge(commit, len(left)), stand_ins[commit])
+        run("bisect", judge(commit, len(left)), empty_copies[commit])
 
 
 def _shape(graph: CommitGraph) -> Iterator[str]:

@@ -21,7 +21,7 @@ _WITHOUT_OBJECTS = ("missing-library", "missing-link-input")
 class Sorted:
     certain: list[Finding] = field(default_factory=list)
     doubtful: list[Finding] = field(default_factory=list)
-    deciding: list[Edge] = field(default_factory=list)  # unchecked objects that would settle a doubtful one
+    deciding: list[Edge] = field(default_factory=list)  # unchecked objects that would decide a doubtful one
 
 
 class Judge:
@@ -50,8 +50,8 @@ class Judge:
             return self._missing(finding)
         if finding.symbols and finding.rule == "duplicate-symbol":
             return self._doubled(finding)
-        settled = finding.kind == "audit" or finding.rule in _WITHOUT_OBJECTS
-        return [] if settled and not objects.unchecked else None
+        needs_no_code = finding.kind == "audit" or finding.rule in _WITHOUT_OBJECTS
+        return [] if needs_no_code and not objects.unchecked else None
 
     def _missing(self, finding: Finding) -> list[Edge] | None:
         symbol, unchecked = finding.symbols[0], self._objects.unchecked

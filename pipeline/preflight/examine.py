@@ -168,21 +168,21 @@ class _Search:
             spent = ran_out(compiled) or self._left <= 0
             if objects.unchecked:
                 goes_on = bool(last.deciding or set(objects.unchecked) - self.elsewhere)
-            else:  # where stubs leave a doubt, a small build can settle it by doing without them
+            else:  # where stubs leave a doubt, a small build can remove it by doing without them
                 goes_on = self._afford(objects.stubbed)
             if spent or not goes_on:
                 return self._incomplete(last.doubtful)
             size *= 2
 
     def _batch(self, size: int, deciding: Sequence[Edge]) -> list[Edge]:
-        """Edited files, and those that settle a doubt, do not wait for one that is merely stale."""
+        """Edited files, and those that can remove a doubt, do not wait for one that is merely stale."""
         unchecked, urgent = self.objects.unchecked, set(deciding)
         first = [edge for edge in unchecked if edge in self.objects.edited]
-        settling = [edge for edge in unchecked if edge in urgent]
-        if not first and (not settling or (self.elsewhere and len(settling) > size)):
+        decisive = [edge for edge in unchecked if edge in urgent]
+        if not first and (not decisive or (self.elsewhere and len(decisive) > size)):
             self._order()
             first = [edge for edge in self.objects.unchecked if edge not in self.elsewhere]
-        return list(dict.fromkeys(settling[: size // 2] + first))[:size] if first else settling[:size]
+        return list(dict.fromkeys(decisive[: size // 2] + first))[:size] if first else decisive[:size]
 
     def _order(self) -> None:
         objects, unchecked = self.objects, set(self.objects.unchecked) - self.elsewhere

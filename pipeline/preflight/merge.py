@@ -122,5 +122,5 @@ def _links_hold(shards: Sequence[ShardPart]) -> bool:
     changed = {name for shard in shards for name in shard.changed}
     if any(changed <= set(shard.changed) for shard in shards):
         return True
-    gained = {name for shard in shards for name in shard.gained_needs}
-    return all(not shard.entangled and gained.isdisjoint(shard.lost_definitions) for shard in shards)
+    gained = {name for shard in shards for name in shard.newly_needed}
+    return all(not shard.entangled and gained.isdisjoint(shard.no_longer_defined) for shard in shards)

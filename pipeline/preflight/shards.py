@@ -87,7 +87,7 @@ def _compare_symbols(objects: PreflightObjects, changed: Mapping[Edge, ObjectSym
         )
         gained.update(name for _, name in needs.intersection(_pairs(new.needed)))
         lost.update(name for _, name in definitions.intersection(_pairs(old.defined)))
-    part.gained_needs, part.lost_definitions = sorted(gained), sorted(lost)
+    part.newly_needed, part.no_longer_defined = sorted(gained), sorted(lost)
 
 
 def _pairs(groups: Mapping[str, Collection[str]]) -> Iterator[tuple[str, str]]:

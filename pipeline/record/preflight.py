@@ -41,8 +41,8 @@ class ShardPart(Struct, kw_only=True):
     linked: bool  # all its objects compiled, and linked and passed the audit beside stubs of the other shards'
     changed: list[str] = []  # the objects, not common ones, that it found to have new symbols
     entangled: bool = False  # those changes may affect another shard in ways that the next two fields miss
-    gained_needs: list[str] = []
-    lost_definitions: list[str] = []
+    newly_needed: list[str] = []  # symbols
+    no_longer_defined: list[str] = []
 
 
 class ComponentPrediction(Struct, kw_only=True):
