@@ -9,7 +9,7 @@ from pipeline.executors.base import Cancelled, Executor
 from pipeline.inventory.generated import list_generated
 from pipeline.inventory.includes import Included, Includes
 from pipeline.inventory.kept_files import write_kept_files
-from pipeline.inventory.ninja import Edge, Graph, Unlisted
+from pipeline.inventory.ninja import Edge, NinjaGraph, Unlisted
 from pipeline.inventory.object_symbols import shape_of
 from pipeline.inventory.setuptools_headers import setuptools_headers
 from pipeline.inventory.tree import SOURCES, BuildTree, base_name, is_installed, toolchain_of
@@ -22,7 +22,7 @@ _FOR_A_GPU = re.compile(r"hipcc|nvcc|-x ?(?:hip|cu)|--(?:offload|cuda-gpu)-arch"
 _LARGEST_HEADER = 8 << 20
 
 
-def keep_inventory(executor: Executor, job: Job, key: str, file: Path, graph: Graph | None = None) -> None:
+def keep_inventory(executor: Executor, job: Job, key: str, file: Path, graph: NinjaGraph | None = None) -> None:
     try:
         tree = BuildTree(executor, job, graph)
         headers = tree.graph.headers() | setuptools_headers(executor, job, tree.graph)

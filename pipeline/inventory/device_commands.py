@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline.inventory.ninja import Edge, Graph
+from pipeline.inventory.ninja import Edge, NinjaGraph
 
 _TARGETS = re.compile(
     r"""--(no-)?(?:offload-arch|amdgpu-target|cuda-gpu-arch)[= ]["']?([\w:+,-]+)|-m(?:cpu|arch)=(gfx\S+)"""
@@ -29,7 +29,7 @@ def makes_device_code(edge: Edge) -> bool:
     return is_findhip or source.endswith((".hip", ".cu")) or bool(_DEVICE_LANGUAGE.search(edge.command))
 
 
-def may_hide_device_code(graph: Graph) -> bool:
+def may_hide_device_code(graph: NinjaGraph) -> bool:
     """Whether GPU code may come from a script, a nested build or a ready-made object, which the graph cannot show."""
     needed = (path for edge in graph.objects.values() for path in (*edge.inputs, *edge.after))
     generators = set(graph.makers(dict.fromkeys(needed), ordering=True))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pipeline.errors import BadInput
 from pipeline.executors.base import Executor, Step
-from pipeline.inventory.ninja import Graph
+from pipeline.inventory.ninja import NinjaGraph
 from pipeline.inventory.stale import stale_objects
 from pipeline.inventory.tree import BuildTree
 from pipeline.recipes import recipe_of
@@ -14,7 +14,7 @@ from pipeline.record.inventory import read_inventory
 _LONGEST_LINE = 24_000  # Windows takes 32,767 characters
 
 
-def edited_first(executor: Executor, job: Job, graph: Graph | None, baseline: Path) -> list[Step]:
+def edited_first(executor: Executor, job: Job, graph: NinjaGraph | None, baseline: Path) -> list[Step]:
     """Steps that have the build's own Ninja make those objects, so nothing is made twice or differently."""
     recipe = recipe_of(job.component)
     if not (graph and recipe.incremental and baseline.is_file()):

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pipeline.inventory.device_commands import makes_device_code
-from pipeline.inventory.ninja import Edge, Graph, closure
+from pipeline.inventory.ninja import Edge, NinjaGraph, closure
 from pipeline.inventory.tree import BuildTree
 
 _MANIFEST = "first-objects.build.ninja"
@@ -40,7 +40,7 @@ def first_objects(tree: BuildTree, *, with_device: bool) -> tuple[Edge | None, E
     )
 
 
-def ninja_arguments(graph: Graph, edges: Sequence[Edge]) -> list[list[str]]:
+def ninja_arguments(graph: NinjaGraph, edges: Sequence[Edge]) -> list[list[str]]:
     """One list for each run of Ninja. Writes the Ninja file that they need."""
     runs: dict[tuple[str, str], list[str]] = defaultdict(list)
     for edge in edges:
@@ -53,7 +53,7 @@ def ninja_arguments(graph: Graph, edges: Sequence[Edge]) -> list[list[str]]:
     return [["-C", directory, "-f", manifest, *outputs] for (directory, manifest), outputs in runs.items()]
 
 
-def _write_manifest(graph: Graph, relaxed: Sequence[Edge]) -> None:
+def _write_manifest(graph: NinjaGraph, relaxed: Sequence[Edge]) -> None:
     """A copy of build.ninja in which these edges wait only for what `_waits_for` gives."""
 
     def rewritten(line: re.Match[str]) -> str:
@@ -67,7 +67,7 @@ def _write_manifest(graph: Graph, relaxed: Sequence[Edge]) -> None:
     (graph.folder / _MANIFEST).write_bytes(_BUILD_LINE.sub(rewritten, text).encode(errors="surrogateescape"))
 
 
-def _waits_for(graph: Graph, edge: Edge) -> list[Edge]:
+def _waits_for(graph: NinjaGraph, edge: Edge) -> list[Edge]:
     """CMake orders a custom command, such as FindHIP's compile, after every library that its target links.
 
     Like any other object, it needs only the files that are generated for those libraries, and tools that it names.
@@ -85,5 +85,5 @@ def _waits_for(graph: Graph, edge: Edge) -> list[Edge]:
     return [other for other in reached if not is_needless(other)]
 
 
-def _before(graph: Graph, edge: Edge) -> list[Edge]:
+def _before(graph: NinjaGraph, edge: Edge) -> list[Edge]:
     return graph.makers(edge.inputs + edge.after, ordering=True)

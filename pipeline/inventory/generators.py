@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from pipeline.inventory.ninja import Edge, Graph, closure
+from pipeline.inventory.ninja import Edge, NinjaGraph, closure
 from pipeline.inventory.tree import base_name
 
 
-def prerequisites(graph: Graph, edge: Edge) -> Iterator[Edge]:
+def prerequisites(graph: NinjaGraph, edge: Edge) -> Iterator[Edge]:
     """CMake orders a custom command after every library of its target. It needs only those that it names."""
     yield from graph.makers(edge.inputs)
     for other in graph.makers(edge.after, ordering=True):
@@ -15,13 +15,13 @@ def prerequisites(graph: Graph, edge: Edge) -> Iterator[Edge]:
             yield other
 
 
-def with_prerequisites(graph: Graph, edges: Sequence[Edge], finished: Collection[Edge] = ()) -> list[Edge]:
+def with_prerequisites(graph: NinjaGraph, edges: Sequence[Edge], finished: Collection[Edge] = ()) -> list[Edge]:
     """All that must run to make `edges`."""
     wanted = (edge for edge in edges if edge not in finished)
     return closure(wanted, lambda edge: (other for other in prerequisites(graph, edge) if other not in finished))
 
 
-def generators(graph: Graph) -> list[Edge]:
+def generators(graph: NinjaGraph) -> list[Edge]:
     """The custom commands that objects wait for or that need no object, and the tools that those run."""
     awaited = set(with_prerequisites(graph, list(graph.objects.values())))
     early = [
@@ -33,5 +33,5 @@ def generators(graph: Graph) -> list[Edge]:
     return with_prerequisites(graph, early)
 
 
-def _all_before(graph: Graph, edge: Edge) -> list[Edge]:
+def _all_before(graph: NinjaGraph, edge: Edge) -> list[Edge]:
     return closure([edge], lambda one: graph.makers(one.inputs + one.after, ordering=True))

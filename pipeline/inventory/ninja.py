@@ -71,7 +71,7 @@ class Edge:
         return self.is_custom or self.runs_more
 
 
-class Graph:
+class NinjaGraph:
     """The edges of the default targets. A path has forward slashes, and is relative if it is in the build folder."""
 
     def __init__(self, folder: Path, seen: str, *, windows: bool = False) -> None:

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from pipeline.executors.base import Executor
-from pipeline.inventory.ninja import Edge, Graph
+from pipeline.inventory.ninja import Edge, NinjaGraph
 from pipeline.recipes import recipe_of
 from pipeline.recipes.job import Job
 
@@ -15,7 +15,7 @@ _OUTPUT = re.compile(r"""(?<!\S)(?:-(?:o|MF|MT|MQ) +(?:'[^']*'|"[^"]*"|\\.|\S)+|
 _PATH = re.compile(r"(?:\\[ #]|\S)+")
 
 
-def setuptools_headers(executor: Executor, job: Job, graph: Graph) -> dict[str, list[str]]:
+def setuptools_headers(executor: Executor, job: Job, graph: NinjaGraph) -> dict[str, list[str]]:
     """By object. One whose compiler cannot list them, such as MSVC, is left out."""
     edges = [edge for edge in graph.objects.values() if edge.rule == "compile"]
     if not edges or graph.windows:
@@ -39,7 +39,7 @@ def _statement(edge: Edge, file: str) -> str:
     return f"build always-{Path(file).name}: list\n  line = {line.replace('$', '$$')}"
 
 
-def _paths(graph: Graph, file: Path) -> list[str]:
+def _paths(graph: NinjaGraph, file: Path) -> list[str]:
     words = _PATH.findall(file.read_text("utf-8", "replace").replace("\\\n", " "))
     paths = (re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words if not word.endswith(":"))
     return [graph.path(path if path.startswith("/") else f"{graph.seen}/../{path}") for path in paths]

@@ -9,7 +9,7 @@ from functools import cached_property
 from pipeline.executors.base import Executor
 from pipeline.inventory.files import SOURCES as SOURCES
 from pipeline.inventory.files import Files
-from pipeline.inventory.ninja import Edge, Graph, closure, tidy
+from pipeline.inventory.ninja import Edge, NinjaGraph, closure, tidy
 from pipeline.recipes import recipe_of
 from pipeline.recipes.job import Job
 from pipeline.redaction import mask, without_credentials
@@ -22,7 +22,7 @@ _ENTERS = re.compile(r'(?:^|&& |/C ")cd (?:/D )?("[^"]+"|\S+)')
 
 
 class BuildTree(Files):
-    def __init__(self, executor: Executor, job: Job, graph: Graph | None = None) -> None:
+    def __init__(self, executor: Executor, job: Job, graph: NinjaGraph | None = None) -> None:
         super().__init__(executor, job)
         self.graph = graph or read_graph(executor, job)
         self._names: dict[str, str] = {}
@@ -97,11 +97,11 @@ class BuildTree(Files):
                 yield from walk(folder, f"{mark}/")
 
 
-def read_graph(executor: Executor, job: Job, inside: str = "") -> Graph:
+def read_graph(executor: Executor, job: Job, inside: str = "") -> NinjaGraph:
     recipe = recipe_of(job.component)
     name, below = recipe.build_folder
     seen = posixpath.join(executor.locate(name, job.folders[name]), below, inside)
-    return Graph(recipe.build_path(job) / inside, seen, windows=job.cell.toolchain.builds_on == "windows")
+    return NinjaGraph(recipe.build_path(job) / inside, seen, windows=job.cell.toolchain.builds_on == "windows")
 
 
 def toolchain_of(executor: Executor, job: Job) -> str:

@@ -11,7 +11,7 @@ from pipeline.inventory.tree import BuildTree
 from pipeline.preflight.account import share
 from pipeline.preflight.differences import Differences, objects_behind
 from pipeline.preflight.examine import ComponentResult, failure, generate, ran_out
-from pipeline.preflight.ninja_subset import Runner, made
+from pipeline.preflight.ninja_subset import StepRunner, made
 from pipeline.record.preflight import Checked
 from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.stages.check_configuration import configured_tree
@@ -38,11 +38,11 @@ class CompileDifferences(Stage):
         if (tree := configured_tree(task)) is None:
             self.result = ComponentResult("incomplete", [f"{_CONFIGURED}; it has no Ninja graph to compile from"])
         else:
-            self.result = self._check(Runner(task.context, task.executor, task.job, task.work.output), tree)
+            self.result = self._check(StepRunner(task.context, task.executor, task.job, task.work.output), tree)
         place_in_tree(task, self.result.findings)
         return StageResult(findings=self.result.findings)
 
-    def _check(self, runner: Runner, tree: BuildTree) -> ComponentResult:
+    def _check(self, runner: StepRunner, tree: BuildTree) -> ComponentResult:
         graph, changed = tree.graph, {f"${{src}}/{file}" for file in self.differences.files}
         objects = [edge for edge in graph.objects.values() if edge.inputs]
         self._wanted = {edge: "" for edge in objects if tree.name(edge.inputs[0]) in changed}

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.inventory.kept_files import KeptFiles
-from pipeline.inventory.ninja import Graph, Unlisted
+from pipeline.inventory.ninja import NinjaGraph, Unlisted
 from pipeline.inventory.tree import BuildTree
 from pipeline.preflight.chain import torch_of
 from pipeline.preflight.examine import ComponentResult, Scope, examine, failure
-from pipeline.preflight.ninja_subset import Runner
+from pipeline.preflight.ninja_subset import StepRunner
 from pipeline.preflight.stubbed_dependencies import takes_code
 from pipeline.preflight.torch_headers import InstallHeaders
 from pipeline.record.audit import FileAudit
@@ -47,14 +47,19 @@ class _Predict(Stage):
     result: ComponentResult | None = None
 
     def run(self, task: Task) -> StageResult:
-        runner = Runner(task.context, task.executor, task.job, task.work.output)
+        runner = StepRunner(task.context, task.executor, task.job, task.work.output)
         self.result = _examine(runner, task.graph, self.inventory, self.earlier, self.scope, self.stubbed)
         place_in_tree(task, self.result.findings)
         return StageResult(findings=self.result.findings)
 
 
 def _examine(
-    runner: Runner, graph: Graph | None, inventory: Inventory, earlier: Path, scope: Scope, stubbed: Collection[str]
+    runner: StepRunner,
+    graph: NinjaGraph | None,
+    inventory: Inventory,
+    earlier: Path,
+    scope: Scope,
+    stubbed: Collection[str],
 ) -> ComponentResult:
     try:
         tree = BuildTree(runner.executor, runner.job, graph)

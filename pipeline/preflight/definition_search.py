@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import re2
 
-from pipeline.inventory.ninja import Edge, Graph
+from pipeline.inventory.ninja import Edge, NinjaGraph
 from pipeline.preflight.source_index import OutOfTime, SourceIndex, without_comments
 from pipeline.preflight.token_pasting import Macros, after_brackets
 
@@ -15,7 +15,7 @@ _DEFINITION_OPTION = re.compile(r"""(?<![^\s"'])[-/]D\s*(\S+)""")
 
 
 class DefinitionSearch:
-    def __init__(self, index: SourceIndex, graph: Graph) -> None:
+    def __init__(self, index: SourceIndex, graph: NinjaGraph) -> None:
         self._index, self._graph = index, graph
         self._macros: Macros | None = None
         self._suspects: dict[str, set[str]] = {}  # by word: the files that could define it, or include one that could

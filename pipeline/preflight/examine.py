@@ -8,14 +8,14 @@ from pathlib import Path
 
 from pipeline.inventory.generators import generators, with_prerequisites
 from pipeline.inventory.kept_files import KeptFiles
-from pipeline.inventory.ninja import Edge, Graph
+from pipeline.inventory.ninja import Edge, NinjaGraph
 from pipeline.inventory.stale import changed_files
 from pipeline.inventory.tree import SOURCES, BuildTree
 from pipeline.preflight import shards
 from pipeline.preflight.account import account, remaining
 from pipeline.preflight.certainty import Judge, Sorted
 from pipeline.preflight.definition_search import DefinitionSearch
-from pipeline.preflight.ninja_subset import Runner, made
+from pipeline.preflight.ninja_subset import StepRunner, made
 from pipeline.preflight.objects import PreflightObjects
 from pipeline.preflight.reuse import restore_unchanged
 from pipeline.preflight.source_index import OutOfTime, SourceIndex
@@ -68,7 +68,7 @@ def failure(done: StepResults) -> ComponentResult:
 
 
 def examine(
-    runner: Runner,
+    runner: StepRunner,
     tree: BuildTree,
     inventory: Inventory,
     kept: KeptFiles,
@@ -91,7 +91,7 @@ def examine(
     objects, finished = PreflightObjects(tree, inventory, restored), restored.union(to_run)
     index = SourceIndex(tree, inventory, deadline)
     judge = Judge(objects, DefinitionSearch(index, graph))
-    search = _Search(
+    search = _FaultSearch(
         runner, objects, Trial(runner, objects, finished, last_audit), judge, index, kept, finished, scope, deadline
     )
     result = search.run()
@@ -100,7 +100,7 @@ def examine(
     return result
 
 
-def generate(runner: Runner, graph: Graph, to_run: Sequence[Edge], deadline: float) -> StepResults:
+def generate(runner: StepRunner, graph: NinjaGraph, to_run: Sequence[Edge], deadline: float) -> StepResults:
     done = runner.edges("generate", graph, to_run, deadline - time.monotonic())
     if not done.ok and not ran_out(done):  # a command may need more than it names, so let the real build decide
         outputs = [edge.output for edge in to_run if edge.generates]
@@ -113,8 +113,8 @@ def ran_out(done: StepResults) -> bool:
 
 
 @dataclass
-class _Search:
-    runner: Runner
+class _FaultSearch:
+    runner: StepRunner
     objects: PreflightObjects
     trial: Trial
     judge: Judge

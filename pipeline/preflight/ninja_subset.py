@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.executors.base import Executor, Step
-from pipeline.inventory.ninja import Edge, Graph
+from pipeline.inventory.ninja import Edge, NinjaGraph
 from pipeline.recipes import recipe_of
 from pipeline.recipes.compiler_cache import with_compiler_cache
 from pipeline.recipes.job import Job
@@ -24,7 +24,7 @@ rule with_file
 """
 
 
-class Runner:
+class StepRunner:
     def __init__(self, context: Context, executor: Executor, job: Job, output: CellOutput) -> None:
         self.store, self.executor, self.job = context.store, executor, job
         self._output = output
@@ -40,12 +40,12 @@ class Runner:
         cached = [with_compiler_cache(step, self.job, self.store.root, self.executor.identity) for step in steps]
         return run_steps(self.executor, cached, self._output, self.job.name)
 
-    def ninja(self, name: str, graph: Graph, seconds: float, *words: str) -> StepResults:
+    def ninja(self, name: str, graph: NinjaGraph, seconds: float, *words: str) -> StepResults:
         argv = ("ninja", "-C", graph.seen, "-j", "${jobs}", *words)
         step = recipe_of(self.job.component).command(self.job, name, *argv)
         return self.steps([replace(step, timeout=min(step.timeout, max(seconds, 0.01)))])
 
-    def edges(self, name: str, graph: Graph, edges: Sequence[Edge], seconds: float, *words: str) -> StepResults:
+    def edges(self, name: str, graph: NinjaGraph, edges: Sequence[Edge], seconds: float, *words: str) -> StepResults:
         """Ninja starts them in this order, as far as they do not wait for each other."""
         if not edges:
             return StepResults()
@@ -56,11 +56,11 @@ class Runner:
         return self.ninja(name, graph, seconds, "-f", f"{STATE}/part.ninja", *words)
 
 
-def made(graph: Graph) -> set[Edge]:
+def made(graph: NinjaGraph) -> set[Edge]:
     return set(graph.makers([*graph.finished(), *graph.finished(STATE)]))
 
 
-def _statement(graph: Graph, edge: Edge, chosen: Collection[Edge]) -> Iterator[str]:
+def _statement(graph: NinjaGraph, edge: Edge, chosen: Collection[Edge]) -> Iterator[str]:
     # A file that no chosen edge makes is there already, or else it is missing for the real build too.
     inputs = [path for path in edge.inputs if (maker := graph.producer(path)) is None or maker.is_object]
     inputs += [maker.output for maker in graph.makers(edge.inputs) if maker in chosen]
@@ -76,7 +76,7 @@ def _statement(graph: Graph, edge: Edge, chosen: Collection[Edge]) -> Iterator[s
             yield f"  {name} = " + text.replace("$", "$$").replace("\n", " ")
 
 
-def _from_above(graph: Graph, command: str) -> str:
+def _from_above(graph: NinjaGraph, command: str) -> str:
     return f"{'cmd /c ' * graph.windows}cd .. && {command}"
 
 

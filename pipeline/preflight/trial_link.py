@@ -8,7 +8,7 @@ from pathlib import Path
 from pipeline.errors import BadInput
 from pipeline.inventory.ninja import Edge
 from pipeline.inventory.tree import base_name
-from pipeline.preflight.ninja_subset import Runner
+from pipeline.preflight.ninja_subset import StepRunner
 from pipeline.preflight.objects import GC_SECTIONS, PreflightObjects
 from pipeline.preflight.stub_objects import MARK, mark_of
 from pipeline.recipes import recipe_of
@@ -22,7 +22,7 @@ MAY_NOT_SHIP = "audit-unresolved-in-a-new-library"
 
 class Trial:
     def __init__(
-        self, runner: Runner, objects: PreflightObjects, done: Collection[Edge], last_audit: Sequence[FileAudit]
+        self, runner: StepRunner, objects: PreflightObjects, done: Collection[Edge], last_audit: Sequence[FileAudit]
     ) -> None:
         """`done` are the edges that have run; `last_audit` lists the binaries that the last real build shipped."""
         self._runner, self._objects, self._graph, self._job = runner, objects, objects.graph, runner.job

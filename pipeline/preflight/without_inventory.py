@@ -77,7 +77,7 @@ def preflight_without_inventory(context: Context, request: NoInventoryRequest, p
     verify_checksums([patch for component in matrix.components.values() for patch in component.patches])
     cells, torch = request.selected(), _named_torch(context, request.torch)
     folder = log_folder(request.out or _clear_of_project(context, request.project), matrix.name, [])
-    checks = [_CellCheck.of(context, request, cell, folder, progress) for cell in cells]
+    checks = [_NoInventoryCheck.of(context, request, cell, folder, progress) for cell in cells]
     # An extension hipifies itself, so both stages of its patches come before setup.py, as in a build.
     on_the_host = [stage for stage in stages_of("prepare") if not stage.uses_toolchain]
     prepare_cells(context, [check.work for check in checks], on_the_host)
@@ -116,7 +116,7 @@ def preflight_without_inventory(context: Context, request: NoInventoryRequest, p
 
 
 @dataclass
-class _CellCheck:
+class _NoInventoryCheck:
     request: NoInventoryRequest
     cell: Cell
     work: CellWork  # of its extensions, which do not stop when another component does
@@ -126,7 +126,7 @@ class _CellCheck:
     @classmethod
     def of(
         cls, context: Context, request: NoInventoryRequest, cell: Cell, folder: RunFolder, progress: Progress
-    ) -> "_CellCheck":
+    ) -> "_NoInventoryCheck":
         def work_of(names: Sequence[str]) -> CellWork:
             part = replace(cell, components={name: cell.components[name] for name in names}, suites={})
             announce = partial(progress.stage, cell.id)

@@ -24,7 +24,7 @@ from pipeline.runtime.steps import StepResults, run_steps
 from pipeline.stages.cell_work import CellWork
 
 if TYPE_CHECKING:
-    from pipeline.inventory.ninja import Graph
+    from pipeline.inventory.ninja import NinjaGraph
 
 # Every cell is prepared before any is built. The stages of `build` share a workspace, and so one cache entry.
 # Cells can share that entry; a `per-cell` stage then judges it for each.
@@ -139,7 +139,7 @@ class Task:
         return replace(self.bare_job, needs={n: products[n].folder() for n in self.dependencies if n in products})
 
     @cached_property
-    def graph(self) -> "Graph | None":
+    def graph(self) -> "NinjaGraph | None":
         """The workspace's Ninja graph, if it has one that can be read. PyTorch's takes seconds to parse."""
         from pipeline.inventory.ninja import Unlisted
         from pipeline.inventory.tree import read_graph

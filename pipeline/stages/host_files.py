@@ -14,7 +14,7 @@ from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.store.digests import digest
 
 if TYPE_CHECKING:
-    from pipeline.inventory.ninja import Graph
+    from pipeline.inventory.ninja import NinjaGraph
 
 _PATH = re.compile(r"""["']((?:[A-Za-z]:)?/[^"']+)["']|(?:^|(?<=[\s=@,;:]))((?:[A-Za-z]:)?/[^\s=,;:"']+)""")
 _SEARCHED = re.compile(r"""(?<!\S)(?:-I|-L|-isystem|-iquote|-idirafter)\s*(?:"([^"]+)"|(\S+))""")
@@ -79,7 +79,7 @@ def host_files(task: Task) -> dict[str, str]:
     return {path: _signature(path) for path in sorted(filter(outside, paths))}
 
 
-def _read_by_cmake(graph: "Graph", workspace: Path) -> Iterator[str]:
+def _read_by_cmake(graph: "NinjaGraph", workspace: Path) -> Iterator[str]:
     """What the project's `file()` and `install()` commands read, which Ninja does not list."""
 
     def text(file: Path) -> str:
@@ -112,7 +112,7 @@ def _signature(path: str) -> str:
     return ""
 
 
-def _graphs(task: Task) -> Iterator["Graph"]:
+def _graphs(task: Task) -> Iterator["NinjaGraph"]:
     """torch's builder gives an extension a Ninja build of its own, one folder down."""
     from pipeline.inventory.ninja import Unlisted
     from pipeline.inventory.tree import read_graph

@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 
-from pipeline.inventory.ninja import Graph
+from pipeline.inventory.ninja import NinjaGraph
 from pipeline.inventory.tree import SOURCES
 
 _INCLUDABLE = (*SOURCES, ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".def")
 
 
-def only_compilers_read(graph: Graph, source: Path, seen_source: str, files: Collection[str], edited: set[str]) -> bool:
+def only_compilers_read(
+    graph: NinjaGraph, source: Path, seen_source: str, files: Collection[str], edited: set[str]
+) -> bool:
     """True if each edited file is read by compilers alone, and Ninja knows every object that reads it.
 
     `files` are all of the source, and steps see the folder `source` as `seen_source`.

@@ -5,7 +5,7 @@ import sys
 
 from pipeline.config.load import load_matrix
 from pipeline.executors.host import HostExecutor
-from pipeline.inventory.ninja import Graph
+from pipeline.inventory.ninja import NinjaGraph
 from pipeline.inventory.setuptools_headers import setuptools_headers
 from pipeline.plan.expand import plan_cells
 from pipeline.recipes.job import SCRIPTS, Job
@@ -26,7 +26,7 @@ def test_the_compiler_lists_the_headers_of_setuptools_objects(cli, tmp_path):
     for name, text in files.items():
         (source / name).write_text(text)
     subprocess.run([sys.executable, SCRIPTS / "extension_graph.py"], cwd=source, check=True, capture_output=True)
-    graph = Graph(source / "build", str(source / "build"))
+    graph = NinjaGraph(source / "build", str(source / "build"))
 
     ((output, headers),) = setuptools_headers(HostExecutor(), job, graph).items()
 
@@ -50,7 +50,7 @@ def test_findhips_flags_come_from_its_script_and_its_headers_from_a_whole_list(t
         "rule CUSTOM_COMMAND\n  command = $COMMAND\nbuild k.o: CUSTOM_COMMAND /src/k.cu k.o.depend k.o.cmake\n"
         "  COMMAND = cmake -D build_configuration:STRING=RELEASE -P /build/k.o.cmake\n"
     )
-    graph = Graph(tmp_path, "/build")
+    graph = NinjaGraph(tmp_path, "/build")
     edge = graph.objects["k.o"]
     assert edge.command.endswith("/usr/bin/hipcc -c /src/k.cu --offload-arch=gfx942 -fPIC -O2 -I/src")
     assert edge.inputs == ["/src/k.cu", "k.o.cmake"]

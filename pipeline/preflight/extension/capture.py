@@ -28,7 +28,7 @@ class Command(Struct):
         return shlex.split(self.command)
 
 
-class _Report(Struct):
+class _CaptureReport(Struct):
     torch: str
     hip: str
     lacked: list[str]
@@ -50,7 +50,7 @@ def capture(toolchain: ExtensionToolchain, job: Job, output: CellOutput, *, has_
     done = run_steps(toolchain.executor, [_step(toolchain, job, has_gpu)], output, job.name)
     if not done.ok:
         return Captured(reasons=[f"setup.py could not be run: {done.findings[0].message}"])
-    report = read_json(job.folders["build"].path / _REPORT, _Report)
+    report = read_json(job.folders["build"].path / _REPORT, _CaptureReport)
     captured = Captured(torch=report.torch, hip=report.hip)
     if report.lacked:
         captured.reasons.append(f"setup.py asks for {listed(report.lacked)}, which only a whole torch has")
