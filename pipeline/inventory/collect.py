@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from pipeline.executors.base import Cancelled, Executor
+from pipeline.inventory.files import Files
 from pipeline.inventory.generated import list_generated
 from pipeline.inventory.includes import Included, Includes
 from pipeline.inventory.kept_files import write_kept_files
@@ -22,7 +23,10 @@ _FOR_A_GPU = re.compile(r"hipcc|nvcc|-x ?(?:hip|cu)|--(?:offload|cuda-gpu)-arch"
 _LARGEST_HEADER = 8 << 20
 
 
-def keep_inventory(executor: Executor, job: Job, key: str, file: Path, graph: NinjaGraph | None = None) -> None:
+def keep_inventory(
+    executor: Executor, job: Job, key: str, file: Path, graph: NinjaGraph | None, host_files: Collection[str]
+) -> None:
+    """`host_files` are the paths outside the workspace that the build read, configuring included."""
     try:
         tree = BuildTree(executor, job, graph)
         headers = tree.graph.headers() | setuptools_headers(executor, job, tree.graph)
@@ -36,6 +40,7 @@ def keep_inventory(executor: Executor, job: Job, key: str, file: Path, graph: Ni
     except Exception as error:  # the build is good whatever goes wrong here; a preflight will show the reason
         inventory = Inventory(problem=f"listing it failed with {error!r}", kept_files="")
     inventory.key, inventory.toolchain = key, toolchain_of(executor, job)
+    inventory.digests |= Files(executor, job).outside_digests(host_files, known=inventory.digests)
     write_inventory(file, inventory)
 
 

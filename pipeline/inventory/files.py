@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -46,10 +48,10 @@ class Files:
         return None if self._isolated else name
 
     def read(self, name: str) -> bytes | None:
-        if not ((path := self._path(name)) and os.path.isfile(path)):  # noqa: PTH113 (pathlib is too slow here)
-            return None
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            return file.readall()
+        if (path := self._path(name)) and os.path.isfile(path):  # noqa: PTH113 (pathlib is too slow here)
+            with suppress(PermissionError), open(path, "rb", buffering=0) as file:  # noqa: PTH123
+                return file.readall()
+        return None
 
     def digest(self, name: str) -> str:
         """Empty for a file that is not there."""
@@ -57,6 +59,11 @@ class Files:
             content = self.read(name)
             self._digests[name] = "" if content is None else hashlib.sha256(self._marked(content)).hexdigest()[:24]
         return self._digests[name]
+
+    def outside_digests(self, paths: Iterable[str], known: Collection[str]) -> dict[str, str]:
+        """By name, of those of these host files that are not `known`."""
+        names = (self._without_passed_values(path) for path in paths if not path.endswith("/"))
+        return {name: self.digest(name) for name in names if name not in known}
 
     def portable_content(self, name: str) -> bytes | None:
         """For `restore` in another workspace. None if it would not work there, or holds a secret."""

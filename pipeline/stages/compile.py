@@ -4,6 +4,7 @@ from pipeline.executors.base import Step
 from pipeline.recipes.compiler_cache import take_statistics
 from pipeline.record.folder import INVENTORY
 from pipeline.stages.base import Stage, StageResult, Task
+from pipeline.stages.host_files import host_files
 from pipeline.stages.host_objects import run_after_host_objects
 
 
@@ -27,5 +28,6 @@ class Compile(Stage):
         if "storage_errors" in result.compiler_cache:
             task.work.notes.append(f"The compiler cache's remote storage failed while {task.name} was built.")
         if result.ok or any(stage.name == "build" and stage.status == "passed" for stage in result.stages):
-            keep_inventory(task.executor, task.job, task.key, task.folder / INVENTORY, task.graph)
+            result.host_files = host_files(task)
+            keep_inventory(task.executor, task.job, task.key, task.folder / INVENTORY, task.graph, result.host_files)
         return result

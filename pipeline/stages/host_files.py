@@ -35,7 +35,7 @@ class ListHostFiles(Stage):
 
     def run(self, task: Task) -> StageResult:
         # Preflight stores nothing. The stage still applies there, so that it computes the same key as a build.
-        return StageResult() if task.work.purpose else StageResult(host_files=host_files(task))
+        return StageResult() if task.work.purpose or task.done.host_files else StageResult(host_files=host_files(task))
 
 
 def host_files(task: Task) -> dict[str, str]:

@@ -206,6 +206,25 @@ def test_the_verdict_is_that_of_a_build(cli, tmp_path, monkeypatch, case):
     assert flown["verdict"] == real, flown["cells"]
 
 
+@pytest.mark.parametrize("way", ["file(READ)", "link"])
+def test_a_file_outside_the_source_counts_though_the_source_is_the_same(cli, tmp_path, way):
+    (outside := tmp_path / "outside.txt").write_text("int fine;")
+    project = Project(cli, tmp_path, files=dict(SMALL))
+    project.append("c.cpp", "#include <taken.h>")
+    if way == "file(READ)":
+        project.append(CMAKE, f'file(READ {outside} text)\nfile(WRITE ${{CMAKE_BINARY_DIR}}/taken.h "${{text}}")')
+    matrix = project.write()
+    if way == "link":
+        (tmp_path / "source/taken.h").symlink_to(outside)
+    assert cli("build", matrix, "--out", tmp_path / "run").status == 0
+    words = ("preflight", matrix, "--inventory", tmp_path / "run", "--out", tmp_path / "check")
+    outside.touch()  # as on another machine
+    assert cli(*words).status == 0
+    assert not list((tmp_path / "check").rglob("*.log"))
+    outside.write_text("#error")
+    assert cli(*words).status == 1
+
+
 @pytest.mark.slow
 def test_an_edited_def_file(cli, tmp_path, monkeypatch):
     added = {
