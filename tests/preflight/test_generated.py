@@ -16,7 +16,12 @@ def runs(tmp_path_factory):
 
 @pytest.fixture
 def project(cli, tmp_path, runs):
-    return Project(cli, tmp_path, settings={"env": {"RUNS": str(runs)}}).with_generators()
+    """An undeclared file counts for every generator that ran at about its time, so the two are kept apart."""
+    project = Project(cli, tmp_path, settings={"env": {"RUNS": str(runs)}}).with_generators()
+    project.files[CMAKE] = project.files[CMAKE].replace(" COMMAND ", " USES_TERMINAL COMMAND ")  # one at a time
+    project.replace("gen/make.py", 'Path("side.h")', 'import time; time.sleep(0.5)\nPath("side.h")')
+    project.append("gen/make.py", "time.sleep(0.5)")
+    return project
 
 
 @pytest.fixture
