@@ -1,7 +1,8 @@
-"""Questions to the repositories that pins name. GitHub's API is tried first, as it needs no fetch, and then git."""
+"""Queries the repositories that pins name. GitHub's API is tried first, as it needs no fetch, and then git."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from pipeline.config.pins import Source
@@ -35,9 +36,8 @@ class Hosts:
 
     def tip(self, repository: str, ref: str) -> str | None:
         """The commit of a branch, or else of a tag."""
-        refs = self._once(
-            (repository, ref), lambda: remote_refs(self._objects, repository, [checked(ref)], self._notify)
-        )
+        ask = partial(remote_refs, self._objects, repository, [checked(ref)], self._notify)
+        refs = self._once((repository, ref), ask)
         return next((refs[name] for name in (f"refs/heads/{ref}", f"refs/tags/{ref}", ref) if name in refs), None)
 
     def resolved(self, source: Source) -> Source:
@@ -51,7 +51,7 @@ class Hosts:
 
         def by_api() -> bool:
             tip = github.resolve_ref(repository, branch)
-            with suppress(NotFound):  # the repository is there, so it is the commit that is not
+            with suppress(NotFound):  # the repository exists, so the commit is what is missing
                 return github.contains(repository, commit, tip)
             return False
 
@@ -67,7 +67,7 @@ class Hosts:
         def by_api() -> str:
             with suppress(NotFound):
                 return git.text(github.file_contents(repository, path, commit))
-            github.resolve_ref(repository, commit)  # a file is missing only from a commit that is there
+            github.resolve_ref(repository, commit)  # raises if it is the commit that is missing, and not the file
             return ""
 
         def by_git() -> str:
@@ -80,9 +80,8 @@ class Hosts:
 
         def by_api() -> tuple[Sequence[Commit], Sequence[Commit]]:
             gained = github.compare(after[0], before[1], after[1])
-            return gained.commits, () if gained.status == "ahead" else github.compare(
-                after[0], after[1], before[1]
-            ).commits
+            lost = () if gained.status == "ahead" else github.compare(after[0], after[1], before[1]).commits
+            return gained.commits, lost
 
         def by_git() -> tuple[Sequence[Commit], Sequence[Commit]]:
             old, new = self._ancestry(*before), self._ancestry(*after)
@@ -97,7 +96,7 @@ class Hosts:
             return {one.id: Commit(one.id, one.message.partition("\n")[0]) for one in commits.log(tip)}
 
     def _ask(self, repositories: list[str], by_api: Callable[[], Value], by_git: Callable[[], Value]) -> Value:
-        if self._api_works and all(map(github.on_github, repositories)):
+        if self._api_works and all(Address.of(one).on_github for one in repositories):
             try:
                 return by_api()
             except MachineError as fault:

@@ -5,9 +5,8 @@ import tempfile
 from pathlib import Path
 
 from pipeline.pins.model import Pin
-from pipeline.redaction import without_credentials
 from pipeline.retries import silent
-from pipeline.sources.downloads import obtain
+from pipeline.sources.downloads import obtain, shown_url
 from pipeline.sources.wheel_origin import wheel_origin
 
 _URL = re.compile(r"((?:https?|file)://[^?#]+\.whl(?:\?[^#]*)?)(?:#sha256=([0-9a-f]{64}))?", re.IGNORECASE)
@@ -22,7 +21,7 @@ def wheel_pins(name: str) -> list[Pin]:
     wheel, shown = Path(name).expanduser(), name
     with tempfile.TemporaryDirectory() as folder:
         if url := _URL.fullmatch(name):
-            wheel, shown = Path(folder, "torch.whl"), without_credentials(url[1]).partition("?")[0]
+            wheel, shown = Path(folder, "torch.whl"), shown_url(url[1])
             obtain(url[1], wheel, url[2] and url[2].lower(), silent, lambda: None)
         origin = wheel_origin(wheel, shown)
     release = re.match(r"(\d+\.\d+)\.\d+(?:\+|$)", origin.version)  # a nightly comes from no release branch

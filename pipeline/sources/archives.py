@@ -150,8 +150,7 @@ def _zip_members(archive: Path) -> Iterator[_Member]:
 @contextmanager
 def _blob_writer(objects: Objects) -> Iterator[Callable[[_Member], str]]:
     """Streams content into one pack, and gives the id of each blob."""
-    repository = objects.repository
-    with git.start(("fast-import", "--quiet", "--depth=0"), repository, env={"GIT_DIR": str(repository)}) as process:
+    with objects.start("fast-import", "--quiet", "--depth=0") as process:
         pipe = process.stdin
         assert pipe
 
@@ -181,10 +180,10 @@ def _blob_writer(objects: Objects) -> Iterator[Callable[[_Member], str]]:
 
 
 def write_archive(objects: Objects, tree: str, archive: Path) -> None:
-    entries, repository = objects.entries(tree), objects.repository
+    entries = objects.entries(tree)
     with (
         atomic_path(archive) as draft,
-        git.start(("cat-file", "--batch"), repository, env={"GIT_DIR": str(repository)}) as reader,
+        objects.start("cat-file", "--batch") as reader,
         draft.open("wb") as file,
         gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0) as packed,
         tarfile.open(fileobj=packed, mode="w", encoding="utf-8") as tar,
@@ -197,14 +196,9 @@ def write_archive(objects: Objects, tree: str, archive: Path) -> None:
             content = reader.stdout.read(int(size) + 1) if size else b""
             if not content.endswith(b"\n") or len(content) != int(size) + 1:
                 objects.check_health(git.Done(["cat-file"], 1, b"", f"unable to read {path}".encode(errors="replace")))
-            _add_member(tar, f"source/{path}", entry.mode, content[:-1])
-
-
-def _add_member(tar: tarfile.TarFile, name: str, mode: str, content: bytes) -> None:
-    info = tarfile.TarInfo(name)
-    if mode == LINK:
-        info.type, info.linkname = tarfile.SYMTYPE, content.decode(errors="surrogateescape")
-        tar.addfile(info)
-    else:
-        info.mode, info.size = int(mode[-3:], 8), len(content)
-        tar.addfile(info, io.BytesIO(content))
+            info = tarfile.TarInfo(f"source/{path}")
+            if entry.mode == LINK:
+                info.type, info.linkname = tarfile.SYMTYPE, content[:-1].decode(errors="surrogateescape")
+            else:
+                info.mode, info.size = int(entry.mode[-3:], 8), int(size)
+            tar.addfile(info, io.BytesIO(content))

@@ -45,15 +45,18 @@ def download(source: Source, *, store: Store | None = None, notify: Notify = sil
         return source.path
     if not source.sha256:
         raise BadInput("only a source with 'url', 'pypi' or 'path' is a file")
-    name = file_name(source)
-    store = store or Store(cache_root())
-    with store.slot(digest("download", source.sha256, name)) as slot:
+    name, store = file_name(source), store or Store(cache_root())
+    with store.slot(_key(source)) as slot:
         if not (folder := slot.finished()):
-            location = source.url or _locate(source.pypi or "", name, notify)
+            location = _locate(source, notify)
             notify(f"downloading {name}")
             obtain(location, slot.draft() / name, source.sha256, notify, store.while_waiting)
             folder = slot.publish()
         return folder / name
+
+
+def _key(source: Source) -> str:
+    return digest("download", source.sha256, file_name(source))
 
 
 def archive_tree(trees: Trees, source: Source, only: Sequence[str], notify: Notify) -> tuple[str | None, str]:
@@ -70,10 +73,10 @@ def archive_tree(trees: Trees, source: Source, only: Sequence[str], notify: Noti
 
 def check_downloadable(source: Source, store: Store) -> str:
     """Says where the file would come from, without downloading it."""
-    with store.slot(digest("download", source.sha256, file_name(source))) as slot:
+    with store.slot(_key(source)) as slot:
         if slot.entry:
             return "in the cache"
-    location = source.url or _locate(source.pypi or "", file_name(source), silent)
+    location = _locate(source, silent)
     if local := _local(location):
         local.stat()
         return "on this machine"
@@ -86,7 +89,8 @@ def _verify(file: Path, wanted: str | None, origin: str) -> None:
         raise BadInput(f"{origin} has the SHA-256 {found}, but its pin says {wanted}; the pin or the file is wrong")
 
 
-def _shown(url: str) -> str:
+def shown_url(url: str) -> str:
+    """The URL without its login and its query, which may hold a signature."""
     return without_credentials(url).partition("?")[0]
 
 
@@ -101,7 +105,7 @@ def _local(location: str) -> Path | None:
 def obtain(location: str, target: Path, sha256: str | None, notify: Notify, while_waiting: Callable[[], None]) -> None:
     if local := _local(location):
         if not local.is_file():
-            raise BadInput(f"{_shown(location)} is neither a file nor an http or https address")
+            raise BadInput(f"{shown_url(location)} is neither a file nor an http or https address")
         shutil.copyfile(local, target)
         return _verify(target, sha256, location)
     seen: set[str] = set()
@@ -114,13 +118,13 @@ def obtain(location: str, target: Path, sha256: str | None, notify: Notify, whil
                 while_waiting()
                 file.write(chunk)
                 if file.tell() > MAX_BYTES:
-                    raise BadInput(f"{_shown(location)} is larger than the limit of {MAX_BYTES // 2**30} GiB")
+                    raise BadInput(f"{shown_url(location)} is larger than the limit of {MAX_BYTES // 2**30} GiB")
         if not sha256 or (found := file_digest(target)) == sha256:
             return
         if found not in seen:
             seen.add(found)
-            raise Transient(f"the download of {_shown(location)} is corrupt: its SHA-256 is {found}, not {sha256}")
-        _verify(target, sha256, _shown(location))  # the same wrong bytes twice mean a wrong pin
+            raise Transient(f"the download of {shown_url(location)} is corrupt: its SHA-256 is {found}, not {sha256}")
+        _verify(target, sha256, shown_url(location))  # the same wrong bytes twice mean a wrong pin
 
     return retried(attempt, notify)
 
@@ -162,7 +166,7 @@ def http_get(
             "GET", url, headers=headers, timeout=(CONTACT_SECONDS, read_timeout), hooks={"response": follow}
         ) as response:
             status, answered = response.status_code, True
-            answer = f"{_shown(url)} answered {status} {response.reason}"
+            answer = f"{shown_url(url)} answered {status} {response.reason}"
             if status >= 500 or status in (408, 429):
                 raise Transient(answer).after(retry_after(response.headers))
             if status >= 400:
@@ -170,11 +174,11 @@ def http_get(
             yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         if isinstance(error, ValueError):
-            raise BadInput(f"{_shown(url)} is not a valid address") from error
+            raise BadInput(f"{shown_url(url)} is not a valid address") from error
         if not answered:
-            way = f", to which {_shown(url)} redirects" if hops[1:] else ""
-            raise Unreachable(f"cannot reach {_shown(hops[-1])}{way}: {_root_cause(error)}") from error
-        raise Transient(f"cannot download {_shown(url)}: {_root_cause(error)}") from error
+            way = f", to which {shown_url(url)} redirects" if hops[1:] else ""
+            raise Unreachable(f"cannot reach {shown_url(hops[-1])}{way}: {_root_cause(error)}") from error
+        raise Transient(f"cannot download {shown_url(url)}: {_root_cause(error)}") from error
 
 
 def _read_timeout(settings: Mapping[str, str]) -> float:
@@ -188,22 +192,24 @@ def _read_timeout(settings: Mapping[str, str]) -> float:
 def _root_cause(error: BaseException) -> str:
     while inner := error.__cause__ or error.__context__:
         error = inner
-    return _shown(str(error))
+    return shown_url(str(error))
 
 
-def _locate(project: str, name: str, notify: Notify) -> str:
+def _locate(source: Source, notify: Notify) -> str:
+    """The source's URL, or else the location of its file in the indexes that pip is set to use."""
+    if source.url:
+        return source.url
     from pipeline.executors.network import pip_settings
 
-    settings = pip_settings()
+    project, name, settings = source.pypi or "", file_name(source), pip_settings()
     pages = settings.get("PIP_FIND_LINKS", "").split()
     if settings.get("PIP_NO_INDEX", "no").lower() in ("no", "n", "0", "false", "off"):
         indexes = [settings.get("PIP_INDEX_URL", DEFAULT_INDEX), *settings.get("PIP_EXTRA_INDEX_URL", "").split()]
         pages += [f"{index.rstrip('/')}/{re.sub(r'[-_.]+', '-', project).lower()}/" for index in indexes]
     faults: list[PipelineError] = []
     for page in pages:
-        find: Callable[[], str | None] = partial(_link, page, name)
         try:
-            if link := retried(find, notify):
+            if link := retried(partial(_link, page, name), notify):
                 return link
         except Missing:
             continue
@@ -211,7 +217,7 @@ def _locate(project: str, name: str, notify: Notify) -> str:
             faults.append(fault)
     if faults:
         raise faults[0]
-    raise BadInput(f"no file {name} of the project {project} is at {', '.join(map(_shown, pages)) or 'any index'}")
+    raise BadInput(f"no file {name} of the project {project} is at {', '.join(map(shown_url, pages)) or 'any index'}")
 
 
 def _link(page: str, name: str) -> str | None:

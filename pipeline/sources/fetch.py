@@ -11,7 +11,7 @@ from pipeline.record.sources import SourceRecord, SubmoduleRecord
 from pipeline.redaction import without_credentials
 from pipeline.retries import Notify, silent
 from pipeline.sources.commits import inlined
-from pipeline.sources.downloads import archive_tree, download, file_name
+from pipeline.sources.downloads import archive_tree, download, file_name, shown_url
 from pipeline.sources.folders import read_folder
 from pipeline.sources.history import expand_commit
 from pipeline.sources.objects import EMPTY_TREE
@@ -43,12 +43,8 @@ def _fetch(trees: Trees, source: Source, only: Sequence[str], notify: Notify) ->
         return structs.replace(record, pinned_by=source.pinned_by, submodules=tuple(modules))
     if source.path and source.path.is_dir():
         return read_folder(trees, source.path, only, submodules=source.submodules)
-    return _fetch_archive(trees, source, only, notify)
-
-
-def _fetch_archive(trees: Trees, source: Source, only: Sequence[str], notify: Notify) -> SourceRecord:
     sha256, tree = archive_tree(trees, source, only, notify)
-    location = str(source.path or without_credentials(source.url or "").partition("?")[0] or file_name(source))
+    location = str(source.path or shown_url(source.url or "") or file_name(source))
     return SourceRecord(kind="archive", location=location, sha256=sha256, tree=tree)
 
 

@@ -1,4 +1,4 @@
-"""A folder of the user's as a tree. Nothing in it is written to, its .git included."""
+"""Reads a folder of the user's into a tree. It never writes to the folder or to its .git."""
 
 import os
 import re
@@ -36,13 +36,8 @@ def read_folder(trees: Trees, folder: Path, only: Sequence[str], *, submodules: 
         for path in files
         if "/__pycache__/" not in f"/{path}" and not f"{path}/".startswith(left_out) and keep(path)
     ]
-    status = (
-        "status",
-        "--porcelain",
-        "--untracked-files=normal",
-        "--",
-        *(f":(exclude,literal){one}" for one in outputs),
-    )
+    excluded = [f":(exclude,literal){output}" for output in outputs]
+    status = ("status", "--porcelain", "--untracked-files=normal", "--", *excluded)
     index = trees.objects.root / "indexes" / digest(ascii(str(folder)), list(only), submodules)[:32]
     commit = head_of(folder)
     return SourceRecord(
@@ -81,7 +76,7 @@ def head_of(folder: Path) -> str | None:
 def _files(folder: Path, submodules: bool) -> Iterator[str]:
     """A name that ends in a slash is a submodule that is not checked out."""
     listed = git.names(ask(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").stdout)
-    if not listed or listed == ["./"]:  # no repository is around it, or one that ignores it wholly
+    if not listed or listed == ["./"]:  # the folder is in no repository, or its repository ignores all of it
         yield from walk(folder)
         return
     present, absent = _Present(folder), set()
@@ -113,7 +108,7 @@ def _outputs(folder: Path, files: Sequence[str]) -> Iterator[str]:
 
 
 def _written_with(mark: Path) -> list[Path]:
-    """Only what this tool wrote: `--out` may hold other files, and a record may be saved anywhere."""
+    """The output that belongs to a record file. `--out` may hold other files, and a record may be saved anywhere."""
     home = mark.parent
     if mark.name == "preflight.json":
         return [mark, home / "cells"]
@@ -124,7 +119,7 @@ def _written_with(mark: Path) -> list[Path]:
 
 
 class _Present:
-    """What each listed path now is, from one read of each folder. Nothing beneath a link is there."""
+    """Says whether a path is a file or a folder, reading each folder once. A path beneath a link counts as missing."""
 
     def __init__(self, root: Path) -> None:
         self._root = root

@@ -54,6 +54,7 @@ def start(
 def attempt(
     *words: str | Path, cwd: Path, data: bytes = b"", isolated: bool = True, env: Mapping[str, str] | None = None
 ) -> Done:
+    """Runs git to its end. Unlike `output`, it does not raise if git fails."""
     with start(words, cwd, isolated=isolated, env=env) as process:
         try:
             out, err = process.communicate(data)

@@ -1,4 +1,4 @@
-"""What the pipeline asks of GitHub. A repository is its URL, or `owner/name`.
+"""Queries to GitHub's API. A repository is given by its URL, or as `owner/name`.
 
 Each function raises NotFound (bad input) for what is not there, and MachineError when GitHub is out of reach.
 """
@@ -59,10 +59,6 @@ class WorkflowRun:
     id: int
     url: str
     commit: str
-
-
-def on_github(repository: str) -> bool:
-    return Address.of(repository).on_github
 
 
 def resolve_ref(repository: str, ref: str) -> str:

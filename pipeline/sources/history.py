@@ -54,7 +54,7 @@ class History:
 
 @contextmanager
 def history(objects: Objects, repository: str, notify: Notify, *tips: str) -> Iterator[History]:
-    """With every ancestor of `tips`, which are full ids. Without any, with every branch and tag."""
+    """Yields a history that has every ancestor of `tips` (full ids), or every branch and tag if none is given."""
     repository = located(repository)
     if is_local(repository):
         from urllib.request import url2pathname
@@ -65,8 +65,8 @@ def history(objects: Objects, repository: str, notify: Notify, *tips: str) -> It
     name = digest(without_credentials(repository))[:24]
     with objects.store.lock(f"history-{name}"):
         found = History(objects.root / "history" / name)
-        whole = (found.folder / "whole").exists() and not found.ask("rev-list", "--quiet", "--all").returncode
-        if not whole:
+        intact = (found.folder / "whole").exists() and not found.ask("rev-list", "--quiet", "--all").returncode
+        if not intact:
             remove_folder(found.folder)
         missing = [tip for tip in tips if not (found.folder / "refs" / "tips" / tip).exists()]
         if missing or not tips:
@@ -99,7 +99,7 @@ def serves(objects: Objects, repository: str, commit: str, notify: Notify) -> bo
                 return False
         return True
 
-    return objects.once(("serves", without_credentials(repository), commit), bool, ask, lambda _: True)
+    return objects.once(("serves", without_credentials(repository), commit), bool, ask)
 
 
 def expand_commit(objects: Objects, repository: str, name: str, notify: Notify) -> str | None:

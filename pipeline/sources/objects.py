@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,7 +18,8 @@ from pipeline.store.digests import digest
 from pipeline.store.entries import Store, remove_folder
 
 LINK, SUBMODULE, FOLDER = "120000", "160000", "040000"
-# These outrank every .gitattributes in a source.
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+# These attributes override every .gitattributes in a source.
 _EXACT_BYTES = "* -text -eol -filter -ident -working-tree-encoding -export-ignore -export-subst !diff !merge\n"
 _CONFIG = "[core]\nautocrlf = false\ncompression = 1\n[user]\nname = rocm-pipeline\nemail = rocm-pipeline@invalid\n"
 _DAMAGE = re.compile(
@@ -26,7 +28,7 @@ _DAMAGE = re.compile(
     r"|packfile|packed object|index file \S+\.idx",
     re.IGNORECASE,
 )
-_NO_ROOM = 2**16  # bytes
+_MIN_FREE = 2**16  # bytes
 Value = TypeVar("Value")
 
 
@@ -36,7 +38,7 @@ class Entry(NamedTuple):
 
 
 class Objects:
-    """It has no refs and no shared index, so writers need no lock, and a killed one leaves nothing in the way."""
+    """It has no refs and no shared index, so writers need no lock, and a killed one leaves no stale lock."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -77,6 +79,9 @@ class Objects:
         with tempfile.TemporaryDirectory(dir=self.root / "tmp", ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
+    def start(self, *words: str) -> subprocess.Popen[bytes]:
+        return git.start(words, self.repository, env={"GIT_DIR": str(self._repository)})
+
     def attempt(self, *words: str, data: bytes = b"", index: Path | None = None, work: Path | None = None) -> git.Done:
         env = {"GIT_DIR": str(self.repository)}
         env |= {"GIT_INDEX_FILE": str(index)} if index else {}
@@ -84,8 +89,8 @@ class Objects:
         return self._explained(git.attempt(*words, cwd=work or self._repository, data=data, env=env))
 
     def _explained(self, done: git.Done) -> git.Done:
-        """git often says only that it could not write."""
-        if done.returncode and b"No space left" not in done.stderr and shutil.disk_usage(self.root).free < _NO_ROOM:
+        """Names a full disk as the cause, since git often says only that it could not write."""
+        if done.returncode and b"No space left" not in done.stderr and shutil.disk_usage(self.root).free < _MIN_FREE:
             done.stderr = b"No space left on the cache's disk\n" + done.stderr
         return done
 
@@ -114,7 +119,7 @@ class Objects:
         return done.returncode == 0
 
     def _drop_damaged(self) -> None:
-        """git never writes an object that it already has a file for, so a damaged file must go."""
+        """git never rewrites an object that has a file. Intact objects stay, since other commands may use them."""
         objects = self.repository / "objects"
         with self.store.lock("sources-repair"):
             for pack in objects.glob("pack/pack-*.idx"):
@@ -179,11 +184,13 @@ class Objects:
         content = msgspec.json.encode(value)
         write_atomically(self._note(key), digest(content).encode() + b"\n" + content)
 
-    def once(self, key: object, kind: type[Value], make: Callable[[], Value], good: Callable[[Value], bool]) -> Value:
-        """The value cached on disk, if it is still `good`. Otherwise one process computes it while others wait."""
+    def once(
+        self, key: object, kind: type[Value], make: Callable[[], Value], valid: Callable[[Value], bool] = lambda _: True
+    ) -> Value:
+        """The value cached on disk, if it is still `valid`. Otherwise one process computes it while others wait."""
         with self.store.lock(f"source-{digest(key)[:24]}"):
             value = self.recall(key, kind)
-            if value is None or not good(value):
+            if value is None or not valid(value):
                 value = make()
                 self.remember(key, value)
             return value
@@ -192,11 +199,7 @@ class Objects:
         return self.root / "notes-1" / digest(key)[:32]
 
 
-EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-
-
 def _unlink(*files: Path) -> None:
-    for file in files:
-        if file.exists():
-            file.chmod(0o600)  # Windows deletes no read-only file
-            file.unlink()
+    for file in filter(Path.exists, files):
+        file.chmod(0o600)  # Windows cannot delete a read-only file
+        file.unlink()

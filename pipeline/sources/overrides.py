@@ -53,7 +53,7 @@ def tried(
             requested = TriedPatch.model_construct(**dict(patch))
             matrix = matrix.with_component(name, patches=[*component.patches, requested])
     for name in {*given, *(option.partition("=")[0].strip() for _, option in changes)}:
-        matrix = matrix.with_component(name, on_request=False)  # to try a change on a component is to ask for it
+        matrix = matrix.with_component(name, on_request=False)  # a component with a change to try is always built
     return matrix
 
 
@@ -104,7 +104,7 @@ def _with_source(matrix: Matrix, name: str, source: TriedSource, home: str | Non
 
 
 def patches_from(component: Component, home: str | None) -> list[Patch]:
-    """For use on another source: the queue's commits and pull requests still belong to the pinned repository."""
+    """The queue for use on another source. Its commits and pull requests are still looked up in `home`."""
     return [p if p.repository or p.submodule else p.model_copy(update={"repository": home}) for p in component.patches]
 
 
@@ -151,9 +151,7 @@ def repository_of(source: Source) -> str | None:
 def _commit(trees: Trees | None, homes: Sequence[str], name: str) -> str:
     if not trees:
         return name
-    try:
-        return resolve_ref(trees, homes[0], name)
-    except UnknownCommit:
-        if len(homes) == 1:
-            raise
-        return _commit(trees, homes[1:], name)
+    for home in homes[:-1]:
+        with suppress(UnknownCommit):
+            return resolve_ref(trees, home, name)
+    return resolve_ref(trees, homes[-1], name)

@@ -59,7 +59,7 @@ def resolved(trees: Trees, source: Source, notify: Notify = silent, file_at: Fil
 
 
 def _holder_of_pins(trees: Trees, torch: Source, notify: Notify) -> Source:
-    """A wheel that `--source` put in a repository's place holds no pins, but it names its commit there."""
+    """A wheel given with `--source` has no pin files, so they are read from the commit that it was built from."""
     if not (isinstance(torch, TriedSource) and torch.replaces and wheel_project(torch)):
         return torch
     from pipeline.sources.wheel_origin import wheel_origin
@@ -69,7 +69,7 @@ def _holder_of_pins(trees: Trees, torch: Source, notify: Notify) -> Source:
 
 
 def _reader(trees: Trees, torch: Source, notify: Notify, file_at: FileAt | None) -> ReadFile:
-    """It reads torch as pinned: without its patches, and whatever its `only` leaves out."""
+    """Returns a reader of torch's files at its pin. Torch's patches and its `only` do not apply."""
     if torch.repository:
         return partial(file_at or partial(file_in_commit, trees, notify), torch.repository, torch.commit or "")
     if torch.path and (folder := torch.path).is_dir():
@@ -85,4 +85,4 @@ def file_in_commit(trees: Trees, notify: Notify, repository: str, commit: str, p
         ensure_commit(trees.objects, repository, commit, notify)
         return git.text(trees.read(commit, path) or b"")
 
-    return trees.objects.once(("file", commit, path), str, read, lambda _: True)
+    return trees.objects.once(("file", commit, path), str, read)

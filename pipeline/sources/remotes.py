@@ -32,7 +32,7 @@ class UnknownCommit(BadInput):
 
 
 class OldServer(MachineError):
-    """It serves neither by commit id nor shallowly."""
+    """The server supports neither a fetch by commit id nor a shallow one."""
 
 
 def checked(word: str) -> str:
@@ -46,7 +46,7 @@ def is_local(repository: str) -> bool:
 
 
 def located(repository: str) -> str:
-    """git runs in the cache, so a relative path would change its meaning."""
+    """Makes a local path absolute, because git runs in the cache's folder."""
     is_path = is_local(checked(repository)) and not repository.startswith("file://")
     return str(Path(repository).expanduser().resolve()) if is_path else repository
 
@@ -71,14 +71,14 @@ def run_remote_git(
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         with git.start([*settings, *words], git_dir, isolated=False, env={**fixed, **stall, **(env or {})}) as process:
             try:
-                done = git.Done(list(words), 0, *_await(objects, process, trace, shown))
+                out, err = _await(objects, process, trace, shown)
             except BaseException:
                 _kill(process)
                 raise
         answered = _answered(trace)
-    done.returncode = process.returncode
-    if not done.returncode:
-        return done.stdout
+    if not process.returncode:
+        return out
+    done = git.Done(list(words), process.returncode, out, err)
     said, cause = git.text(done.stderr), git.complaint(done)
     if re.search(r"(loose|packed) object .* is corrupt|object file .* is empty|failed to read delta base", said):
         objects.check_health(done)

@@ -2,14 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from pipeline.errors import DamagedCache
 from pipeline.sources import git
-from pipeline.sources.objects import Objects
+from pipeline.sources.objects import SUBMODULE, Objects
 from pipeline.store.digests import digest
 from pipeline.store.entries import Store, remove_folder
 
@@ -27,7 +27,7 @@ def selector(globs: Sequence[str]) -> Callable[[str], bool]:
 
 
 def walk(folder: Path, prefix: str = "") -> Iterator[str]:
-    """Every file and link under `folder`, but for git's own."""
+    """Every file and link under `folder`, except those in .git."""
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.name.lower() == ".git":
@@ -48,11 +48,11 @@ class Trees:
         return self.objects.has(tree)
 
     def made_by(self, tree: str, make: Callable[[], object]) -> None:
-        """Says how to get `tree` back, should its objects turn out to be damaged."""
+        """Registers how to fetch `tree` again if its objects turn out to be damaged."""
         self._makers.setdefault(tree, make)
 
     def healing(self, work: Callable[[], Value], again: Callable[[], Value] | None = None) -> Value:
-        """If `work` meets a damaged object, makes every known tree anew and tries once more."""
+        """If `work` meets a damaged object, fetches every registered tree again and tries once more."""
         try:
             return work()
         except DamagedCache:
@@ -100,26 +100,26 @@ class Trees:
     def ingest(self, folder: Path, paths: Sequence[str], index_file: Path) -> str:
         """The tree of these files of `folder`. With the index, unchanged files are not read again."""
         with self._index(index_file) as index:
+
+            def update(names: Iterable[str], *options: str) -> None:
+                data = git.joined(sorted(names))
+                self.objects.run("update-index", "-z", *options, "--stdin", data=data, index=index, work=folder)
+
             listing = self.objects.attempt("ls-files", "-z", index=index, work=folder)
             if not listing.returncode:
-                gone = git.joined(set(git.names(listing.stdout)).difference(paths))
-                if gone:
-                    self.objects.run(*_UPDATE, "--force-remove", "--stdin", data=gone, index=index, work=folder)
-                self._add(folder, paths, index)
+                if gone := set(git.names(listing.stdout)).difference(paths):
+                    update(gone, "--force-remove")
+                update(paths, "--add", "--remove", "--replace")
                 tree = self.objects.attempt("write-tree", index=index).stdout.decode().strip()
                 if tree and self.has(tree):
                     return tree
             index.unlink(missing_ok=True)  # it is damaged, or names objects that the cache no longer has
-            self._add(folder, paths, index)
+            update(paths, "--add", "--remove", "--replace")
             return self.objects.id("write-tree", index=index)
-
-    def _add(self, folder: Path, paths: Sequence[str], index: Path) -> None:
-        words = (*_UPDATE, "--add", "--remove", "--replace", "--stdin")
-        self.objects.run(*words, data=git.joined(sorted(paths)), index=index, work=folder)
 
     @contextmanager
     def _index(self, index: Path) -> Iterator[Path]:
-        """An index whose last user died or failed, or that is damaged, is not to be trusted, and is removed."""
+        """Locks the index. It is removed first if it is damaged, or if its last user died or failed."""
         index.parent.mkdir(parents=True, exist_ok=True)
         busy, gits_lock = (index.with_name(index.name + end) for end in (".busy", ".lock"))
         with self.store.lock(f"index-{digest(ascii(str(index)))[:24]}"):
@@ -135,6 +135,10 @@ class Trees:
 
     def files(self, tree: str) -> list[str]:
         return self.healing(lambda: list(self.objects.entries(tree)))
+
+    def submodules(self, commit: str) -> tuple[str, ...]:
+        """The folder of each submodule of a commit, with a slash at its end."""
+        return tuple(f"{path}/" for path, entry in self.objects.entries(commit).items() if entry.mode == SUBMODULE)
 
     def changed(self, before: str, after: str) -> list[str]:
         return git.names(self.healing(lambda: self.objects.run("diff-tree", "-r", "-z", "--name-only", before, after)))
@@ -160,9 +164,6 @@ class Trees:
         from pipeline.sources.archives import write_archive
 
         self.healing(lambda: write_archive(self.objects, tree, archive))
-
-
-_UPDATE = ("update-index", "-z")
 
 
 def _is_damaged(index: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a change has landed, and was not reverted since, as commit messages tell it. The rule is for every host."""
+"""Reads commit messages to tell whether a change has landed and was not reverted since, on any git host."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -80,7 +80,7 @@ def proves(commit: Logged, identity: Identity) -> bool:
 
 
 def has_title_of(commit: Logged, messages: Iterable[str]) -> bool:
-    """Branch tags and numbers are set aside. A merge has the pull request's title in its body."""
+    """Ignores tags such as `[release/2.9]`, and `(#N)`. It reads the body too, where a merge has the title."""
 
     def bare(line: str) -> str:
         return re.sub(r"^(?:\[[^\]]*\] *)*| *\([\w./-]*#\d+\)", "", line.strip()).lower()
@@ -117,7 +117,7 @@ def follow(
     by_number: bool = True,
     counts: Callable[[Logged], bool] = lambda _: True,
 ) -> Landings:
-    """Follows a change through `commits`, from its `known` landings. `by_number` takes candidates that need proof."""
+    """Lists a change's landings and reverts in `commits`. With `by_number`, a pull request's number is enough."""
     found = Landings(list(known), [commit.id for commit in known])
     for commit in commits:
         message = commit.message
@@ -149,7 +149,7 @@ def standing(history: History, tip: str, identity: Identity) -> list[Logged]:
 
 
 def _mentioning(history: History, tip: str, words: list[str]) -> list[Logged]:
-    """With the commits that mention those in turn, as a revert may name nothing but an id."""
+    """The commits that mention one of `words`, and those that mention them: a revert may name only a commit id."""
     while words:
         found = history.log("--fixed-strings", *(f"--grep={word}" for word in words), tip)
         if not (more := {commit.id[:7] for commit in found}.difference(words)) or len(words) > 500:
