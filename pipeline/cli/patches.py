@@ -60,9 +60,7 @@ def _add_arguments_of_add(add: argparse.ArgumentParser) -> None:
     add.add_argument("--upstream", metavar="URL")
     add.add_argument("--remove-when", metavar="TEXT")
     add.add_argument("--promise-test", action="append", default=[], metavar="GLOB", help="tests that start passing")
-    add.add_argument(
-        "--promise-symbol", action="append", default=[], metavar="NAME", help="a symbol that starts linking"
-    )
+    add.add_argument("--promise-symbol", action="append", default=[], metavar="NAME", help="symbols that start linking")
 
 
 def run(args: argparse.Namespace) -> Exit:
@@ -76,7 +74,7 @@ def run(args: argparse.Namespace) -> Exit:
 
 
 def _matrix(args: argparse.Namespace) -> Path:
-    """`--ref` takes many words, so it also gets a MATRIX that follows them."""
+    """`--ref` takes any number of words, so argparse also gives it a MATRIX that follows them."""
     from pipeline.config.load import find_matrix
 
     if args.matrix is None and args.action == "status" and len(args.ref) > 1:
@@ -88,17 +86,19 @@ def _matrix(args: argparse.Namespace) -> Path:
 
 
 def _status(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Exit:
-    from pipeline.patches.queues import queues
     from pipeline.patches.status import patch_status
 
-    chosen = queues(files.load(), args.cell, args.component)
+    chosen = files.queues(args.cell, args.component)
     return _show_status(args, patch_status(trees, chosen, args.ref, args.hipified, progress))
 
 
 def _show_status(args: argparse.Namespace, status: "Status", **more: object) -> Exit:
+    from pipeline.patches.status import exit_status
+
+    result = exit_status({row.state for row in status.rows})
     if args.json:
-        print_json({"verdict": VERDICTS[status.exit], "patches": status.rows, "findings": status.findings, **more})
-        return status.exit
+        print_json({"verdict": VERDICTS[result], "patches": status.rows, "findings": status.findings, **more})
+        return result
     width, heading = max((len(row.patch) for row in status.rows), default=0), None
     for row in status.rows:
         differs = any(other.component == row.component and other.cells != row.cells for other in status.rows)
@@ -109,19 +109,18 @@ def _show_status(args: argparse.Namespace, status: "Status", **more: object) -> 
         say(f"  {row.patch:<{width}}  {row.state.replace('-', ' '):<13}  {row.detail}".rstrip())
     states = [row.state.replace("-", " ") for row in status.rows]
     counts = ", ".join(f"{state} ({states.count(state)})" for state in dict.fromkeys(states))
-    say(f"{VERDICTS[status.exit]}: {counts or 'no patches'}")
-    return status.exit
+    say(f"{VERDICTS[result]}: {counts or 'no patches'}")
+    return result
 
 
 def _add(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Exit:
     from pipeline.patches.entries import Addition, add
-    from pipeline.patches.queues import queues
     from pipeline.patches.status import Status, in_no_cell, patch_status
 
     addition = Addition(args.component, args.change, args.name, args.repository, args.as_file, _settings(args))
     names = add(trees, files, addition, progress)
     progress(f"added {', '.join(names)} to {args.component}")
-    status = patch_status(trees, queues(files.load(), components=[args.component]), [], None, progress)
+    status = patch_status(trees, files.queues(components=[args.component]), [], None, progress)
     rows = [row for row in status.rows if row.patch in names] or [in_no_cell(args.component, name) for name in names]
     return _show_status(args, Status(rows, status.findings), added=names)
 
@@ -139,17 +138,15 @@ def _settings(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _refresh(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Exit:
-    from pipeline.patches.queues import queues
     from pipeline.patches.refresh import Refresher, abort
+    from pipeline.patches.status import exit_status
 
     if args.abort:
-        chosen = queues(files.load(), args.cell, args.component)
-        removed = [str(folder) for folder in abort(trees, files, chosen)]
+        removed = [str(folder) for folder in abort(trees, files, files.queues(args.cell, args.component))]
         print_json({"removed": removed}) if args.json else say(f"removed {counted(len(removed), 'conflict folder')}")
         return Exit.PASSED
     rows = Refresher(trees, files, args.hipified, progress).refresh(args.cell, args.component)
-    states = {row.state for row in rows}
-    status = Exit.FAILED if "conflict" in states else Exit.INCOMPLETE if "not-checked" in states else Exit.PASSED
+    status = exit_status({row.state for row in rows})
     if args.json:
         print_json({"verdict": VERDICTS[status], "patches": rows})
         return status
@@ -176,10 +173,9 @@ def _drop(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Exit
 
 def _export(args: argparse.Namespace, trees: "Trees", files: "QueueFiles") -> Exit:
     from pipeline.patches.export import Destination, export
-    from pipeline.patches.queues import queues
 
     to = Destination(args.to, args.branch or f"patches/{args.component}", args.force)
-    chosen = queues(files.load(), args.cell, [args.component])
+    chosen = files.queues(args.cell, [args.component])
     result = export(trees, chosen, to, args.submodule.replace("\\", "/").strip("/"), progress)
     status = Exit.FAILED if result.findings else Exit.PASSED
     if args.json:

@@ -27,7 +27,7 @@ class Conflict(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class DiffStep:
-    """A diff, placed in a tree."""
+    """A diff, with the options and paths that apply it to one tree."""
 
     diff: bytes
     folder: str = ""
@@ -54,7 +54,7 @@ class ApplyResult:
 
 
 def placed(objects: Objects, tree: str, step: DiffStep, keep: Callable[[str], bool], origin: str | Path) -> DiffStep:
-    """`step` with its paths known. A plain diff does not say how many folders to strip, so the tree decides."""
+    """Fills in the step's paths. A plain diff does not say how many folders to strip, so the tree decides."""
     from_git = re.search(rb'^(diff --git "?[a-z]/|--- a/|\+\+\+ b/)', step.diff, re.MULTILINE)
     choices = [replace(step, strip=strip) for strip in ((1,) if from_git else (0, 1, 2))]
     listed = [(choice, _paths(objects, choice)) for choice in choices]
@@ -172,7 +172,7 @@ def advance(objects: Objects, tree: str, step: DiffStep) -> str | list[Conflict]
 
 
 def _by_identity(objects: Objects, tree: str, step: DiffStep, applied: str) -> str | list[Conflict]:
-    """The diff fits both ways at one place. The ids of the files that it was made from may still tell."""
+    """Decides by the blob ids in its `index` lines whether a diff that applies both ways is there already."""
     entries = objects.entries(tree)
     present = [entries[path].id.encode() for path in step.paths if path in entries]
     ids = re.findall(rb"^index ([0-9a-f]{7,})\.\.([0-9a-f]{7,})", step.diff, re.MULTILINE)

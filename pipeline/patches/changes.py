@@ -34,7 +34,7 @@ class FetchedCommit:
 class Pull(Struct):
     commits: list[str]  # oldest first
     landed: bool
-    base: str | None = None  # given when the commits alone would not do: the change is then one diff from here
+    base: str | None = None  # set if the branch has merges: the change is then one diff from this commit
     by_number: bool = False  # only a number in their messages says that these commits are the pull request
     asked: float = 0
 
@@ -44,7 +44,7 @@ class Pull(Struct):
 
 
 def commit_of(objects: Objects, repositories: Sequence[str], commit: str, notify: Notify) -> FetchedCommit:
-    """From the first repository that has it. Its tree and its first parent's are then in the cache."""
+    """Fetches the commit and its first parent from the first repository that has it."""
     if not repositories:
         raise BadInput(f"the source is not a repository, so the patch needs a 'repository' that has {commit}")
     found = _read(objects, commit, repositories[0]) if has_commit(objects, commit) else None

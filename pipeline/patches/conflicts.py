@@ -19,7 +19,7 @@ _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 
 class _State(msgspec.Struct):
     waiting: str = ""  # the key of the conflict that the folder holds
-    untouched: str = ""  # their tree, as they were laid out
+    untouched: str = ""  # the tree of the folder's files before the user edited them
     resolved: dict[str, str] = msgspec.field(default={}, name="settled")  # the results of its earlier conflicts
 
 
@@ -90,18 +90,18 @@ class ConflictWorktree:
         self._state.waiting = ""
         self._save()
         with self._objects.scratch() as scratch:
-            index, options = scratch / "index", ["--whitespace=nowarn", *step.options]
+            index, paths = scratch / "index", git.joined(present)
             self._objects.run("read-tree", tree, index=index)
-            self._objects.run(
-                "checkout-index", "-uz", "--stdin", data=git.joined(present), index=index, work=self.folder
-            )
-            merged = self._objects.attempt("apply", "--3way", *options, data=step.diff, index=index, work=self.folder)
-            if merged.returncode and not self._objects.run("ls-files", "--unmerged", index=index):
-                rest = self._objects.attempt(
-                    "apply", "--reject", *options, data=step.diff, index=index, work=self.folder
-                )
-                # git rejects no hunk of a file that is missing or in the way.
-                if b" in index" in rest.stderr or b"Rejected hunk" not in rest.stderr:
+            self._objects.run("checkout-index", "-uz", "--stdin", data=paths, index=index, work=self.folder)
+
+            def apply(how: str) -> git.Done:
+                words = ("apply", how, "--whitespace=nowarn", *step.options)
+                return self._objects.attempt(*words, data=step.diff, index=index, work=self.folder)
+
+            if apply("--3way").returncode and not self._objects.run("ls-files", "--unmerged", index=index):
+                errors = apply("--reject").stderr
+                # git writes no .rej for a file that is missing or in the way.
+                if b" in index" in errors or b"Rejected hunk" not in errors:
                     (self.folder / "whole-patch.rej").write_bytes(step.diff)
         self._state.waiting, self._state.untouched = key, self._tree()
         self._save()

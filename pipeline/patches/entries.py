@@ -14,11 +14,11 @@ from pipeline.patches.changes import commit_of, pull_of
 from pipeline.patches.diffs import Mail, checksum, read_mails
 from pipeline.patches.placement import Placement, Target, folder_of
 from pipeline.patches.queue_files import with_entries, without_entry
-from pipeline.patches.queues import Editing, QueueFiles, as_written, queues
+from pipeline.patches.queues import QueueFiles, Write, as_written
 from pipeline.redaction import without_credentials
 from pipeline.retries import Notify
 from pipeline.sources.addresses import Address
-from pipeline.sources.fetch import fetch, resolve_ref
+from pipeline.sources.fetch import resolve_ref
 from pipeline.sources.history import history
 from pipeline.sources.overrides import named_change
 from pipeline.sources.remotes import is_local, located
@@ -55,32 +55,31 @@ def add(trees: Trees, files: QueueFiles, addition: Addition, notify: Notify) -> 
     taken = {patch.name for patch in component.patches}
     if addition.name in taken:
         raise BadInput(f"the queue already has a patch named '{addition.name}'")
-    with files.editing() as editing:
+    with files.editing() as write:
         entries = []
         for number, new in enumerate(found, 1):
-            name = (
-                f"{addition.name}-{number}" if addition.name and len(found) > 1 else addition.name or _slug(new.title)
-            )
+            suffix = f"-{number}" if len(found) > 1 else ""
+            name = addition.name + suffix if addition.name else _slug(new.title)
             if not re.fullmatch(r"[A-Za-z0-9][\w.+-]{0,99}", name):
                 raise BadInput(f"'{name}' is not a name of letters, digits and . _ + -")
             keys = {"name": _unused(name, taken), **new.keys, **addition.settings}
             if new.content:
-                file = _stored(editing, files.folder(addition.component), keys["name"], new.content)
+                file = _stored(write, files.folder(addition.component), keys["name"], new.content)
                 keys |= {"file": as_written(file, holder), "sha256": checksum(file)}
             _refuse_twin(component.patches, keys)
             if keys.get("repository") and is_local(keys["repository"]):
                 keys["repository"] = re.sub(r"^(?!\.\./)", "./", as_written(Path(keys["repository"]), holder))
             entries.append({key: keys[key] for key in (*_ORDER, *keys) if keys.get(key)})
         owner = read_document(holder) if component.queue else table
-        editing.write(holder, with_entries(read_text(holder), owner, entries))
+        write(holder, with_entries(read_text(holder), owner, entries))
     return [entry["name"] for entry in entries]
 
 
 def _changes(trees: Trees, files: QueueFiles, addition: Addition, notify: Notify) -> list[_New]:
     change = addition.change.strip()
-    source = queues(files.load(), components=[addition.component])[0].component.source
+    source = files.queues(components=[addition.component])[0].component.source
     source = source.model_copy(update={"tree": None, "submodules": "submodule" in addition.settings})
-    target = Target(trees, source, fetch(trees, source, notify=notify), (), notify)
+    target = Target.fetched(trees, source, notify)
     probe = Patch.model_construct(name=addition.name or "new", submodule=addition.settings.get("submodule"))
     if Path(change).is_file():
         file = Path(change).resolve()
@@ -158,14 +157,14 @@ def _refuse_twin(patches: list[Patch], keys: Mapping[str, Any]) -> None:
             raise BadInput(f"the queue has that change already, as '{patch.name}'")
 
 
-def _stored(editing: Editing, folder: Path, name: str, content: Path | list[Mail]) -> Path:
+def _stored(write: Write, folder: Path, name: str, content: Path | list[Mail]) -> Path:
     if isinstance(content, Path) and content.is_relative_to(folder):
         return content
     file = folder / f"{name}.patch"
     if file.exists():
         raise BadInput("a file of that name is in the way; choose another with --name", file)
     mails = read_mails(content) if isinstance(content, Path) else content
-    editing.write(file, b"".join(mail.header + mail.diff for mail in mails))
+    write(file, b"".join(mail.header + mail.diff for mail in mails))
     return file
 
 
@@ -181,11 +180,11 @@ def drop(files: QueueFiles, name: str, component: str | None, *, keep_file: bool
     if len(matches) > 1:
         raise BadInput(f"{listed(owner for owner, _ in matches)} each have a patch '{name}'; choose with --component")
     owner, patch = matches[0]
-    with files.editing() as editing:
+    with files.editing() as write:
         entry = files.entry(owner, name)
-        editing.write(entry.file, without_entry(entry))
+        write(entry.file, without_entry(entry))
         used = any(other.file == patch.file for one in files.load().components.values() for other in one.patches)
         if keep_file or used or not patch.file or not patch.file.is_relative_to(files.folder(owner)):
             return owner, None
-        editing.write(patch.file, None)
+        write(patch.file, None)
         return owner, patch.file

@@ -17,9 +17,8 @@ from pipeline.record.sources import SourceRecord
 from pipeline.retries import Notify
 from pipeline.sources import git
 from pipeline.sources.commits import Module
-from pipeline.sources.fetch import fetch
 from pipeline.sources.folders import ask
-from pipeline.sources.objects import SUBMODULE, Objects
+from pipeline.sources.objects import Objects
 from pipeline.sources.remotes import FETCH, bare_repository, checked, fetch_commit, located, run_remote_git
 from pipeline.sources.trees import Trees
 
@@ -61,9 +60,8 @@ def export(trees: Trees, queues: Sequence[CellQueue], to: Destination, submodule
         if patch.stage == "after-hipify":
             result.left_out[patch.name] = "it applies after hipify, whose output is not committed"
         elif (folder := folder_of(patch)) != submodule:
-            result.left_out[patch.name] = (
-                f"export it with --submodule {folder}" if folder else "it is for the top folder"
-            )
+            reason = f"export it with --submodule {folder}" if folder else "it is for the top folder"
+            result.left_out[patch.name] = reason
         else:
             tree = _commit_patch(target, tree, patch.model_copy(update={"submodule": None}), result, to)
     if not result.findings:
@@ -82,7 +80,7 @@ def _check_destination(objects: Objects, to: Destination) -> None:
 
 def _module(trees: Trees, source: Source, folder: str, notify: Notify) -> Module:
     source = source.model_copy(update={"submodules": bool(folder), "tree": None})
-    module = Target(trees, source, fetch(trees, source, notify=notify), (), notify).module(folder)
+    module = Target.fetched(trees, source, notify).module(folder)
     if not module:
         what = f"has no submodule '{folder}'" if folder else "is not a repository, so there is no commit to build on"
         raise BadInput(f"the source {what}")
@@ -94,8 +92,8 @@ def _module(trees: Trees, source: Source, folder: str, notify: Notify) -> Module
 def _commit_patch(target: Target, tree: str, patch: Patch, result: Exported, to: Destination) -> str:
     objects, placement = target.trees.objects, Placement(target, tree, patch)
     outcome = placement.outcome()
-    links = tuple(f"{path}/" for path, entry in objects.entries(tree).items() if entry.mode == SUBMODULE)
-    if inside := [file for file in outcome.files if file.startswith(links)]:
+    submodules = target.trees.submodules(tree)
+    if inside := [file for file in outcome.files if file.startswith(submodules)]:
         raise BadInput(f"patch '{patch.name}' changes {inside[0]}, inside a submodule; give it the key 'submodule'")
     result.findings += [conflict_finding(patch, conflict) for conflict in outcome.conflicts]
     if outcome.there:

@@ -1,7 +1,7 @@
 """A queue of patches on a tree. Each one applies, is there already, or conflicts."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pipeline.config.pins import Patch, Source, TriedPatch
@@ -15,7 +15,7 @@ from pipeline.redaction import without_credentials
 from pipeline.retries import Notify, silent
 from pipeline.sources.trees import Trees
 
-__all__ = ["Patched", "apply_patches", "conflict_finding", "outcome_of", "verify_checksums"]
+__all__ = ["Patched", "apply_patches", "conflict_finding", "outcome_of", "outcomes_of", "verify_checksums"]
 
 
 @dataclass(frozen=True)
@@ -36,27 +36,35 @@ def apply_patches(
     only: Sequence[str] = (),
     notify: Notify = silent,
 ) -> Patched:
-    """Give the component's `only`, so that changes to the files that it leaves out are left out too."""
+    """`only` is the component's. Changes to the files that it excludes are skipped."""
     verify_checksums(patches)
     target = Target(trees, source, record, only, notify)
 
-    def make() -> Patched:
-        quick = _apply_queue(target, tree, patches, verify=False)  # only the last tree is verified
-        whole = quick.tree == tree or trees.has(quick.tree)
-        return quick if whole else _apply_queue(target, tree, patches, verify=True)
+    def apply_all(verify: bool) -> Patched:
+        applied = list(outcomes_of(target, tree, patches, verify=verify))
+        return Patched(
+            tree=applied[-1][1].tree if applied else tree,
+            records=[_record(patch, outcome) for patch, outcome in applied],
+            findings=[conflict_finding(patch, one) for patch, outcome in applied for one in outcome.conflicts],
+            diffs=[(patch.name, outcome.diff) for patch, outcome in applied if outcome.diff],
+        )
 
-    return trees.healing(make, again=lambda: _apply_queue(target, tree, patches, verify=True))
+    def quickly() -> Patched:
+        """Checks that the cache has the last tree, and the trees before it only if that one is missing."""
+        patched = apply_all(verify=False)
+        return patched if patched.tree == tree or trees.has(patched.tree) else apply_all(verify=True)
+
+    return trees.healing(quickly, again=lambda: apply_all(verify=True))
 
 
-def _apply_queue(target: Target, tree: str, patches: Sequence[Patch], verify: bool) -> Patched:
-    records, findings, diffs = [], [], []
+def outcomes_of(
+    target: Target, tree: str, patches: Sequence[Patch], *, verify: bool = True
+) -> Iterator[tuple[Patch, PatchOutcome]]:
+    """Applies each patch to the result of the one before it."""
     for patch in patches:
         outcome = outcome_of(target, tree, patch, verify=verify)
-        records.append(_record(patch, outcome))
-        findings += [conflict_finding(patch, conflict) for conflict in outcome.conflicts]
-        diffs += [(patch.name, outcome.diff)] if outcome.diff else []
         tree = outcome.tree
-    return Patched(tree, records, findings, diffs)
+        yield patch, outcome
 
 
 def outcome_of(target: Target, tree: str, patch: Patch, *, verify: bool = True) -> PatchOutcome:
@@ -64,16 +72,15 @@ def outcome_of(target: Target, tree: str, patch: Patch, *, verify: bool = True) 
     what = (patch.file and checksum(patch.file), patch.pick, patch.revert, patch.pull_request, patch.submodule)
     where = (without_credentials(patch.repository or ""), patch.upstream, target.record.commit, list(target.only))
 
-    def good(known: PatchOutcome) -> bool:
+    def valid(known: PatchOutcome) -> bool:
         current = known.expires is None or time.time() < known.expires
         return current and (not verify or known.tree == tree or target.trees.has(known.tree))
 
+    key, placement = ("patch-2", tree, what, where), Placement(target, tree, patch)
     try:
-        return target.trees.objects.once(
-            ("patch-2", tree, what, where), PatchOutcome, Placement(target, tree, patch).outcome, good
-        )
-    except PipelineError as refusal:
-        refusal.problems = [Problem(f"patch '{patch.name}': {p.message}", p.file, p.line) for p in refusal.problems]
+        return target.trees.objects.once(key, PatchOutcome, placement.outcome, valid)
+    except PipelineError as error:
+        error.problems = [Problem(f"patch '{patch.name}': {p.message}", p.file, p.line) for p in error.problems]
         raise
 
 
@@ -86,7 +93,7 @@ def _record(patch: Patch, outcome: PatchOutcome) -> PatchRecord:
         commit=patch.pick or patch.revert or outcome.commit,
         pull_request=patch.pull_request,
         upstream=patch.upstream,
-        detail=outcome.there or "; ".join(map(str, outcome.conflicts)),
+        detail=outcome.detail,
         files=outcome.files,
         requested=isinstance(patch, TriedPatch),
     )

@@ -16,6 +16,7 @@ from pipeline.record.sources import SourceRecord
 from pipeline.retries import Notify, silent
 from pipeline.sources import git
 from pipeline.sources.commits import Module, inlined
+from pipeline.sources.fetch import fetch
 from pipeline.sources.folders import head_of
 from pipeline.sources.history import Logged, history
 from pipeline.sources.pinned_by import resolved
@@ -33,12 +34,16 @@ from pipeline.sources.upstream_status import (
 
 class PatchOutcome(Struct):
     tree: str
-    there: str = ""  # how it is known to be there already
+    there: str = ""  # the evidence that the tree has the patch already
     commit: str | None = None
     files: list[str] = []
     conflicts: list[Conflict] = []
     diff: str = ""
     expires: float | None = None  # for a pull request that may still get commits
+
+    @property
+    def detail(self) -> str:
+        return self.there or "; ".join(map(str, self.conflicts))
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,10 @@ class Target:
     only: Sequence[str] = ()
     notify: Notify = silent
     inline: bool = True  # false for a commit's own tree, in which a submodule is a link
+
+    @classmethod
+    def fetched(cls, trees: Trees, source: Source, notify: Notify, only: Sequence[str] = ()) -> "Target":
+        return cls(trees, source, fetch(trees, source, only=only, notify=notify), only, notify)
 
     def module(self, folder: str) -> Module | None:
         """The repository and commit of the source, or of its submodule in `folder`."""
@@ -103,7 +112,7 @@ class Placement:
             found.there = "the source does not have that commit's change" if patch.revert else "the same content"
             found.there = found.there if files else "it changes no file that the component keeps"
             return found
-        # An adapted copy may be in another place, so that the patch still applies. Only the history shows it.
+        # The patch may still apply although the source has an adapted copy of it. Only the history shows that.
         ask = not (patch.revert or self._by_number) and (isinstance(result, list) or patch.pull_request)
         if ask and (known := self._from_history(self._identity(), files, conflicts=isinstance(result, list))):
             return known
@@ -119,7 +128,7 @@ class Placement:
 
     @property
     def _homes(self) -> list[str]:
-        """The repositories that may have the patch's commits; those of this machine first."""
+        """The repositories that may have the patch's commits, local ones first."""
         named = [self._patch.repository, self._module.repository if self._module else None]
         homes = dict.fromkeys(filter(None, [*named, self._pull_home if self._patch.pull_request else None]))
         return sorted(homes, key=lambda home: not is_local(home))
@@ -167,7 +176,7 @@ class Placement:
         return PatchCommit(mail, placed(self._objects, self._tree, step, keep, origin) if mail.diff else step)
 
     def parts_to_apply(self) -> list[PatchCommit]:
-        """Later commits of a series may rewrite what earlier ones did, so the series is first undone from its end."""
+        """Skips the first commits of a series if the tree has them. They may overlap, so they are undone in reverse."""
         there = next((count for count in range(len(self.parts), 1, -1) if self._undoes(self.parts[:count])), 0)
         return self.parts[there:]
 

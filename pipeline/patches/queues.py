@@ -1,27 +1,30 @@
 """The queues of a matrix: which source each is for, and where its entries are written."""
 
 import os
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.config.document import Table, Text
-from pipeline.config.editing import refuse_installed, write_text
+from pipeline.config.editing import refuse_installed
 from pipeline.config.load import load_matrix, matrix_document
 from pipeline.config.matrix import Component, Matrix
 from pipeline.errors import BadInput
-from pipeline.files import write_atomically
+from pipeline.files import atomic_path
 from pipeline.plan.expand import plan_cells, select
 from pipeline.retries import Notify
 from pipeline.sources.pinned_by import resolved
 from pipeline.sources.trees import Trees
 from pipeline.text import suggestion
 
+Write = Callable[[Path, str | bytes | None], None]  # None deletes the file
+
 
 @dataclass(frozen=True)
 class CellQueue:
-    """A component as some cells have it. Cells differ where a pin or a patch is for one system only."""
+    """A component, with the cells in which it has this pin and these patches."""
 
     name: str
     component: Component
@@ -33,16 +36,6 @@ class CellQueue:
         return replace(self, component=self.component.model_copy(update={"source": source}))
 
 
-def queues(matrix: Matrix, cells: Sequence[str] = (), components: Sequence[str] = ()) -> list[CellQueue]:
-    found: dict[tuple[str, ...], CellQueue] = {}
-    for cell in select(plan_cells(matrix), cells, components):
-        for name, component in cell.components.items():
-            if not components or name in components:
-                key = (name, repr(component.source), *(patch.name for patch in component.patches))
-                found.setdefault(key, CellQueue(name, component, [])).cells.append(cell.id)
-    return list(found.values())
-
-
 class QueueFiles:
     """Each method reads the files again, so that positions are right after an edit."""
 
@@ -52,6 +45,15 @@ class QueueFiles:
     def load(self) -> Matrix:
         """A checksum may be missing, since `refresh` writes it."""
         return load_matrix(self.matrix_file, check_pins=False)
+
+    def queues(self, cells: Sequence[str] = (), components: Sequence[str] = ()) -> list[CellQueue]:
+        found: dict[tuple[str, ...], CellQueue] = {}
+        for cell in select(plan_cells(self.load()), cells, components):
+            for name, component in cell.components.items():
+                if not components or name in components:
+                    key = (name, repr(component.source), *(patch.name for patch in component.patches))
+                    found.setdefault(key, CellQueue(name, component, [])).cells.append(cell.id)
+        return list(found.values())
 
     def component(self, name: str) -> Table:
         components = matrix_document(self.matrix_file, [])[Text("components")]
@@ -72,41 +74,35 @@ class QueueFiles:
         return (beside.parent if beside.name == "matrices" else beside) / "patches" / component
 
     @contextmanager
-    def editing(self) -> Iterator["Editing"]:
-        """Unless the matrix loads afterwards, every file is put back."""
-        editing = Editing()
+    def editing(self) -> Iterator[Write]:
+        """Yields a function that writes a file. Every file is put back unless the matrix loads afterwards."""
+        before: dict[Path, bytes | None] = {}
+
+        def write(file: Path, content: str | bytes | None) -> None:
+            refuse_installed(file)
+            before.setdefault(file, file.read_bytes() if file.exists() else None)
+            _replace(file, content.encode() if isinstance(content, str) else content)
+
         try:
-            yield editing
+            yield write
             self.load()
         except BaseException:
-            editing.undo()
+            for file, content in before.items():
+                _replace(file, content)
             raise
 
 
-class Editing:
-    def __init__(self) -> None:
-        self._before: dict[Path, bytes | None] = {}
-
-    def write(self, file: Path, content: str | bytes | None) -> None:
-        """None deletes the file."""
-        refuse_installed(file)
-        self._before.setdefault(file, file.read_bytes() if file.exists() else None)
-        _set(file, content)
-
-    def undo(self) -> None:
-        for file, content in self._before.items():
-            _set(file, content)
-
-
-def _set(file: Path, content: str | bytes | None) -> None:
+def _replace(file: Path, content: bytes | None) -> None:
+    """The file keeps its mode, and a symbolic link stays one."""
     if content is None:
         file.unlink(missing_ok=True)
-    elif isinstance(content, str):
-        write_text(file, content)
-    else:
-        write_atomically(file, content)
+        return
+    with atomic_path(file.resolve()) as draft:
+        draft.write_bytes(content)
+        if file.exists():
+            shutil.copymode(file, draft)
 
 
 def as_written(path: Path, holder: Path) -> str:
-    """How the file `holder` names `path`."""
+    """`path` relative to the YAML file `holder`."""
     return Path(os.path.relpath(path, holder.parent)).as_posix()

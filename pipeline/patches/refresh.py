@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from pipeline.config.pins import Patch
 from pipeline.errors import BadInput, PipelineError
-from pipeline.patches.applying import DiffStep, advance, apply, lf
+from pipeline.patches.applying import advance, apply, lf
 from pipeline.patches.changes import commit_of, tree_diff
 from pipeline.patches.conflicts import ConflictWorktree
 from pipeline.patches.diffs import Mail, checksum, checksum_fault, hunks
@@ -19,10 +19,9 @@ from pipeline.patches.entries import drop
 from pipeline.patches.patching import outcome_of
 from pipeline.patches.placement import PatchCommit, Placement, Target, folder_of
 from pipeline.patches.queue_files import with_key_renamed, with_value
-from pipeline.patches.queues import CellQueue, Editing, QueueFiles, as_written, queues
+from pipeline.patches.queues import CellQueue, QueueFiles, Write, as_written
 from pipeline.patches.status import NEEDS_HIPIFY, hipified_tree, patch_status
 from pipeline.retries import Notify
-from pipeline.sources.fetch import fetch
 from pipeline.sources.trees import Trees
 
 _DIFFSTAT = re.compile(rb"(?<=\n---\n)(?: .*\n)+\n\Z")
@@ -44,9 +43,8 @@ def abort(trees: Trees, files: QueueFiles, chosen: Sequence[CellQueue]) -> list[
 
 
 def _worktree(trees: Trees, files: QueueFiles, component: str, patch: Patch) -> ConflictWorktree:
-    return ConflictWorktree(
-        trees, (patch.file.parent if patch.file else files.folder(component)) / f"{patch.name}.conflict"
-    )
+    parent = patch.file.parent if patch.file else files.folder(component)
+    return ConflictWorktree(trees, parent / f"{patch.name}.conflict")
 
 
 @dataclass
@@ -59,8 +57,8 @@ class Refresher:
 
     def refresh(self, cells: Sequence[str], components: Sequence[str]) -> list[Refreshed]:
         """A patch is rewritten for the first cells that have it; for the others it must then apply."""
-        if all(self._queue(queue) for queue in queues(self.files.load(), cells, components) if queue.component.patches):
-            self._verify(queues(self.files.load(), cells, components))
+        if all(self._queue(queue) for queue in self.files.queues(cells, components) if queue.component.patches):
+            self._verify(self.files.queues(cells, components))
         return list(self.done.values())
 
     def _verify(self, chosen: Sequence[CellQueue]) -> None:
@@ -71,16 +69,14 @@ class Refresher:
                 self.done[row.component, row.patch] = Refreshed(row.component, row.patch, "conflict", detail)
 
     def _queue(self, queue: CellQueue) -> bool:
-        # All of the source, or a rewritten patch would lose its changes to the files that `only` leaves out.
-        source = queue.component.source.model_copy(update={"tree": None})
-        target = Target(self.trees, source, fetch(self.trees, source, notify=self.notify), (), self.notify)
-        starts = {"before-hipify": target.record.tree, "after-hipify": None}
-        starts["after-hipify"] = hipified_tree(self.trees, self.hipified) if self.hipified else None
+        """Returns False if it stopped at a conflict."""
+        # `only` is ignored, or a rewritten patch would lose its changes to the files that it excludes.
+        target = Target.fetched(self.trees, queue.component.source.model_copy(update={"tree": None}), self.notify)
+        hipified = hipified_tree(self.trees, self.hipified) if self.hipified else None
         current = {patch.name: patch for patch in self.files.load().components[queue.name].patches}
-        for stage, tree in starts.items():
-            for patch in [current[patch.name] for patch in queue.component.patches if patch.name in current]:
-                if patch.stage != stage:
-                    continue
+        patches = [current[patch.name] for patch in queue.component.patches if patch.name in current]
+        for stage, tree in (("before-hipify", target.record.tree), ("after-hipify", hipified)):
+            for patch in [patch for patch in patches if patch.stage == stage]:
                 if not tree:
                     self._note(Refreshed(queue.name, patch.name, "not-checked", NEEDS_HIPIFY), patch)
                 elif not (tree := self._patch(queue, target, tree, patch)):
@@ -90,12 +86,12 @@ class Refresher:
     def _note(self, row: Refreshed, patch: Patch) -> None:
         if patch.file and row.state not in ("rewritten", "conflict") and checksum_fault(patch):
             row.new_checksum = True
-            with self.files.editing() as editing:
-                self._set(editing, row, "sha256", checksum(patch.file))
+            with self.files.editing() as write:
+                self._set(write, row, "sha256", checksum(patch.file))
         self.done.setdefault((row.component, row.patch), row)
 
     def _patch(self, queue: CellQueue, target: Target, tree: str, patch: Patch) -> str | None:
-        """The tree after it, or None at a conflict."""
+        """Returns the tree with the patch applied, or None at a conflict."""
         key, outcome = (queue.name, patch.name), outcome_of(target, tree, patch)
         if key in self.done and self.done[key].state != "already-there":
             if outcome.conflicts:
@@ -113,10 +109,8 @@ class Refresher:
         placement, mails = Placement(target, tree, patch), []
         for part in placement.parts_to_apply():
             if not (after := self._merged(target, tree, patch, part) or worktree.resolved(tree, part.step)):
-                detail = "; ".join(map(str, outcome.conflicts))
-                self._note(
-                    Refreshed(*key, "conflict", detail, False, str(worktree.folder), worktree.unresolved()), patch
-                )
+                row = Refreshed(*key, "conflict", outcome.detail, False, str(worktree.folder), worktree.unresolved())
+                self._note(row, patch)
                 return None
             mails += [self._rewritten(part, tree, after)] if after != tree else []
             tree = after
@@ -134,7 +128,7 @@ class Refresher:
 
     def _drop(self, queue: CellQueue, patch: Patch) -> None:
         """Nothing is left of the patch, and as it stands it would conflict in every build. Its file is kept."""
-        for other in queues(self.files.load(), components=[queue.name]):
+        for other in self.files.queues(components=[queue.name]):
             names = [one.name for one in other.component.patches]
             if patch.name in names and other.component.source != queue.component.source:
                 raise BadInput(
@@ -160,9 +154,8 @@ class Refresher:
         if part.step.merge:
             return None
         if part.mail.commit and (module := target.module(folder_of(patch))):
-            with suppress(
-                PipelineError
-            ):  # the commit brings the files that the patch was made from, if it is still there
+            # If the commit still exists, it brings the files that a three-way merge needs.
+            with suppress(PipelineError):
                 commit_of(objects, [patch.repository or module.repository], part.mail.commit, self.notify)
         return apply(objects, tree, part.step, merge=True).tree or apply(objects, tree, part.step, context=1).tree
 
@@ -170,7 +163,7 @@ class Refresher:
         diff = tree_diff(self.trees.objects, before, after, part.step.folder)
         diff = diff if b"\r\n" in part.step.diff else lf(diff)
         fits = apply(self.trees.objects, before, part.step).tree == after
-        if fits and not part.step.merge and _shape(DiffStep(diff)) == _shape(part.step):
+        if fits and not part.step.merge and _shape(diff) == _shape(part.step.diff):
             return part.mail
         return Mail(_DIFFSTAT.sub(b"", part.mail.header), diff)
 
@@ -179,22 +172,22 @@ class Refresher:
         file = patch.file or self.files.folder(row.component) / f"{patch.name}.patch"
         if not patch.file and file.exists():
             raise BadInput(f"this file is in the way of the resolved patch '{patch.name}'; move it", file)
-        with self.files.editing() as editing:
-            editing.write(file, b"".join(mail.header + mail.diff for mail in mails))
+        with self.files.editing() as write:
+            write(file, b"".join(mail.header + mail.diff for mail in mails))
             entry = self.files.entry(row.component, row.patch)
             if patch.pick or patch.revert:
-                editing.write(entry.file, with_key_renamed(entry, "pick" if patch.pick else "revert", "file"))
+                write(entry.file, with_key_renamed(entry, "pick" if patch.pick else "revert", "file"))
             if patch.revert and patch.pull_request:  # beside a file, the number would mean the opposite change
-                self._set(editing, row, "pull_request", "null")
+                self._set(write, row, "pull_request", "null")
             if not patch.file:
                 row.detail = f"it is now the file {file}"
-                self._set(editing, row, "file", as_written(file, entry.file))
-            self._set(editing, row, "sha256", checksum(file))
+                self._set(write, row, "file", as_written(file, entry.file))
+            self._set(write, row, "sha256", checksum(file))
 
-    def _set(self, editing: Editing, row: Refreshed, key: str, value: str) -> None:
+    def _set(self, write: Write, row: Refreshed, key: str, value: str) -> None:
         entry = self.files.entry(row.component, row.patch)
-        editing.write(entry.file, with_value(entry, key, value))
+        write(entry.file, with_value(entry, key, value))
 
 
-def _shape(step: DiffStep) -> list[tuple[int, list[bytes]]]:
-    return sorted((hunk.start, hunk.lines) for hunk in hunks(step.diff))
+def _shape(diff: bytes) -> list[tuple[int, list[bytes]]]:
+    return sorted((hunk.start, hunk.lines) for hunk in hunks(diff))

@@ -1,8 +1,8 @@
 """`patches status`: each patch against the pin, or against any number of branches, with no build."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,15 +11,13 @@ from msgspec import Struct, structs
 from pipeline.config.pins import Patch, Source
 from pipeline.errors import BadInput, Exit
 from pipeline.patches.applying import Conflict
-from pipeline.patches.patching import conflict_finding, outcome_of, verify_checksums
+from pipeline.patches.patching import conflict_finding, outcomes_of, verify_checksums
 from pipeline.patches.placement import PatchOutcome, Target
 from pipeline.patches.queues import CellQueue
 from pipeline.record.findings import Finding
 from pipeline.redaction import without_credentials
 from pipeline.retries import Notify
 from pipeline.sources.addresses import Address
-from pipeline.sources.fetch import fetch
-from pipeline.sources.objects import SUBMODULE
 from pipeline.sources.overrides import named_source, patches_from, repository_of
 from pipeline.sources.remotes import UnknownCommit
 from pipeline.sources.trees import Trees
@@ -45,10 +43,9 @@ class Status:
     rows: list[Row]
     findings: list[Finding]
 
-    @property
-    def exit(self) -> Exit:
-        states = {row.state for row in self.rows}
-        return Exit.FAILED if "conflict" in states else Exit.INCOMPLETE if "not-checked" in states else Exit.PASSED
+
+def exit_status(states: Collection[str]) -> Exit:
+    return Exit.FAILED if "conflict" in states else Exit.INCOMPLETE if "not-checked" in states else Exit.PASSED
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,7 @@ def in_no_cell(component: str, patch: str) -> Row:
 
 
 def _columns(trees: Trees, queues: Sequence[CellQueue], ref: str) -> list[_Column]:
-    """A bare ref is for each component whose repository has it."""
+    """The sources to check for one `--ref`. A plain ref applies to each component whose repository has it."""
     name, equals, value = ref.partition("=")
     if equals and "/" not in name:
         names = list(dict.fromkeys(queue.name for queue in queues))
@@ -112,14 +109,16 @@ def _check(trees: Trees, column: _Column, hipified: Path | None, notify: Notify)
     patches = component.patches if column.ref == PIN else patches_from(component, component.source.repository)
     before = [patch for patch in patches if patch.stage == "before-hipify"]
     after = [patch for patch in patches if patch.stage == "after-hipify"]
-    target, outcomes = _before_hipify(trees, source, component.only, before, notify)
+    target, applied = _before_hipify(trees, source, component.only, before, notify)
     if hipified and after and column.ref == PIN:
-        outcomes |= dict(_in_turn(target, trees.subset(hipified_tree(trees, hipified), component.only), after))
+        applied += outcomes_of(target, trees.subset(hipified_tree(trees, hipified), component.only), after)
+    outcomes = {patch.name: outcome for patch, outcome in applied}
+    name, cells = column.queue.name, column.queue.cells
     rows = [_row(column, target, patch, outcomes.get(patch.name)) for patch in before + after]
     findings = [
-        structs.replace(conflict_finding(patch, conflict), cells=row.cells, component=row.component, input=row.ref)
-        for patch, row in zip(before + after, rows, strict=True)
-        for conflict in row.conflicts
+        structs.replace(conflict_finding(patch, conflict), cells=cells, component=name, input=column.ref)
+        for patch, outcome in applied
+        for conflict in outcome.conflicts
     ]
     return Status(rows, findings)
 
@@ -133,27 +132,15 @@ def hipified_tree(trees: Trees, folder: Path) -> str:
 
 def _before_hipify(
     trees: Trees, source: Source, only: Sequence[str], patches: Sequence[Patch], notify: Notify
-) -> tuple[Target, dict[str, PatchOutcome]]:
-    """Submodules are most of a download, so they are fetched only if a patch reaches into one."""
-
-    def check(source: Source) -> tuple[Target, dict[str, PatchOutcome]]:
-        target = Target(trees, source, fetch(trees, source, only=only, notify=notify), only, notify)
-        return target, dict(_in_turn(target, target.record.tree, patches))
-
+) -> tuple[Target, list[tuple[Patch, PatchOutcome]]]:
+    """Submodules are most of a download, so they are fetched only if a patch changes a file in one."""
     if source.repository and source.commit and not any(patch.submodule for patch in patches):
-        target, outcomes = check(source.model_copy(update={"submodules": False, "tree": None}))
-        entries = trees.objects.entries(source.commit)
-        inside = tuple(f"{path}/" for path, entry in entries.items() if entry.mode == SUBMODULE)
-        if not any(file.startswith(inside) for outcome in outcomes.values() for file in outcome.files):
-            return Target(trees, source, target.record, only, notify), outcomes
-    return check(source)
-
-
-def _in_turn(target: Target, tree: str, patches: Sequence[Patch]) -> Iterator[tuple[str, PatchOutcome]]:
-    for patch in patches:
-        outcome = outcome_of(target, tree, patch)
-        tree = outcome.tree
-        yield patch.name, outcome
+        top = Target.fetched(trees, source.model_copy(update={"submodules": False, "tree": None}), notify, only)
+        applied, submodules = list(outcomes_of(top, top.record.tree, patches)), trees.submodules(source.commit)
+        if not any(file.startswith(submodules) for _, outcome in applied for file in outcome.files):
+            return replace(top, source=source), applied
+    target = Target.fetched(trees, source, notify, only)
+    return target, list(outcomes_of(target, target.record.tree, patches))
 
 
 def _row(column: _Column, target: Target, patch: Patch, outcome: PatchOutcome | None) -> Row:
@@ -168,5 +155,5 @@ def _row(column: _Column, target: Target, patch: Patch, outcome: PatchOutcome | 
     )
     if outcome:
         row.state = "conflict" if outcome.conflicts else "already-there" if outcome.there else "applies"
-        row.detail, row.conflicts = outcome.there or "; ".join(map(str, outcome.conflicts)), outcome.conflicts
+        row.detail, row.conflicts = outcome.detail, outcome.conflicts
     return row

@@ -138,6 +138,17 @@ def test_a_refused_addition_changes_nothing(project, tmp_path, words):
     assert read_files(Path()) == before
 
 
+@pytest.mark.parametrize("holder", ["matrix", "queue"])
+def test_an_edit_that_is_undone_keeps_the_files_mode(project, holder):
+    if holder == "matrix":
+        project.pin(project.repo.head, rest="")
+    file = getattr(project, holder)
+    file.chmod(0o600)
+    before = file.read_bytes()
+    project("add", "lib", project.repo.aside({"a.c": code(l5="five")}), "--when", "no-such-axis=x", status=2)
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (before, 0o600)
+
+
 def test_refresh_rewrites_what_moved_and_mends_checksums(project):
     repo = project.repo
     project("add", "lib", repo.aside({"a.c": code(l5="five")}, "Fix five\n\nThe reason."), "--as-file")
