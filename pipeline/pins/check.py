@@ -1,14 +1,15 @@
 """What is wrong with a set of pins."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from pathlib import Path
 
 from pipeline.config.values import matches_any
-from pipeline.errors import PipelineError
+from pipeline.errors import BadInput, MachineError, PipelineError
 from pipeline.pins.hosts import Hosts
 from pipeline.pins.model import Pin, counterparts
 from pipeline.pins.upstream import commit_pins
@@ -98,7 +99,7 @@ class _Checker:
 
     def report_unresolved(self, pin: Pin) -> None:
         if isinstance(pin.fault, NotPinned):
-            self.result.findings.append(_finding(pin, "not-named-by-torch", f"has no commit: {pin.fault}"))
+            self._report(pin, "not-named-by-torch", f"has no commit: {pin.fault}")
         else:
             what = f"that {pin.pinned_by} names it"
             self.result.not_checked.append(NotChecked(pin.label, what, str(pin.fault or "offline")))
@@ -113,22 +114,17 @@ class _Checker:
         first = next(other for other in self.commits if project(other.name) == project(pin.name))
         if not pin.recipe and first.target != pin.target:
             earlier = f"line {first.line} has {first.value} of {first.shown_address}"
-            message = f"is {pin.value} of {pin.shown_address}, but {earlier}"
-            self.result.findings.append(_finding(pin, "disagreement", message))
+            self._report(pin, "disagreement", f"is {pin.value} of {pin.shown_address}, but {earlier}")
 
     def check_branch(self, pin: Pin) -> None:
-        if pin.exact and pin.address and (branch := pin.branch):
-            self._ask(pin, f"that it is on '{branch}'", lambda hosts: self._find_on_branch(hosts, pin, branch))
-
-    def _find_on_branch(self, hosts: Hosts, pin: Pin, branch: str) -> None:
-        found = hosts.on_branch(pin.address, pin.value, branch)
-        if not found:
-            fault = (
-                f"is {pin.value}, which is not on '{branch}' of"
-                if found is False
-                else f"follows '{branch}', which is not in"
-            )
-            self.result.findings.append(_finding(pin, "not-on-branch", f"{fault} {pin.shown_address}"))
+        if not (pin.exact and pin.address and pin.branch):
+            return
+        with self._or_not_checked(pin, f"that it is on '{pin.branch}'"):
+            found, address = self._online().on_branch(pin.address, pin.value, pin.branch), pin.shown_address
+            if found is None:
+                self._report(pin, "not-on-branch", f"follows '{pin.branch}', which is not in {address}")
+            elif not found:
+                self._report(pin, "not-on-branch", f"is {pin.value}, which is not on '{pin.branch}' of {address}")
 
     def check_against_torch(self, pin: Pin) -> None:
         if pin.recipe is None and pin.file.name == RELATED_COMMITS:
@@ -140,29 +136,32 @@ class _Checker:
                     self._check_against(pin, torch)
 
     def _check_against(self, pin: Pin, torch: Pin) -> None:
-        def compare(hosts: Hosts) -> None:
-            own = named_pins(partial(hosts.file_at, torch.address, torch.value), pin.name, pin.address)
+        with self._or_not_checked(pin, f"that it is the one that {torch.label} pins"):
+            if not torch.exact:
+                raise BadInput(f"{torch.label} has no full commit id")
+            own = named_pins(partial(self._online().file_at, torch.address, torch.value), pin.name, pin.address)
             self._compare(pin, own, torch.label)
-
-        what = f"that it is the one that {torch.label} pins"
-        if torch.exact:
-            self._ask(pin, what, compare)
-        else:
-            self.result.not_checked.append(NotChecked(pin.label, what, f"{torch.label} has no full commit id"))
 
     def _compare(self, pin: Pin, own: list[NamedPin], torch: str) -> None:
         if own and pin.exact and all(other.commit != pin.value for other in own):
             message = f"is {pin.value}, but {torch} pins {own[0].commit} in {Path(own[0].file).name}"
             self._unless_allowed(pin, _finding(pin, "differs-from-torch", message, torch))
 
-    def _ask(self, pin: Pin, what: str, question: Callable[[Hosts], None]) -> None:
+    def _online(self) -> Hosts:
         if self._hosts is None:
-            self.result.not_checked.append(NotChecked(pin.label, what, "offline"))
-            return
+            raise MachineError("offline")
+        return self._hosts
+
+    @contextmanager
+    def _or_not_checked(self, pin: Pin, what: str) -> Iterator[None]:
+        """Lists the check as not made, with the reason, if an error stops it."""
         try:
-            question(self._hosts)
-        except PipelineError as refusal:
-            self.result.not_checked.append(NotChecked(pin.label, what, str(refusal)))
+            yield
+        except PipelineError as error:
+            self.result.not_checked.append(NotChecked(pin.label, what, str(error)))
+
+    def _report(self, pin: Pin, kind: str, message: str) -> None:
+        self.result.findings.append(_finding(pin, kind, message))
 
     def _unless_allowed(self, pin: Pin, finding: Finding) -> None:
         in_force = pin.allow is not None and self._today <= pin.allow.until

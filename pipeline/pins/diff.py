@@ -43,7 +43,7 @@ def diff_pins(first: PinSet, second: PinSet, hosts: Hosts | None) -> list[Differ
 
 
 def _comparable(side: PinSet, other: PinSet) -> list[Pin]:
-    """A run says nothing about the pins of what it left out."""
+    """Drops the pins that `other`, if it is a run, lacks only because it did not build their cells."""
     return [
         pin
         for pin in side.pins
@@ -85,6 +85,6 @@ def _difference(pin: Pin, old: Pin | None, new: Pin | None, hosts: Hosts | None)
         ends = (old.address or new.address, old.value), (new.address or old.address, new.value)
         try:
             difference.added, difference.removed = hosts.between(*ends)
-        except PipelineError as refusal:
-            difference.not_listed = str(refusal)
+        except PipelineError as error:
+            difference.not_listed = str(error)
     return difference

@@ -19,7 +19,7 @@ from pipeline.plan.expand import plan_cells, select
 from pipeline.redaction import without_credentials
 from pipeline.sources.addresses import Address
 from pipeline.sources.remotes import UnknownCommit
-from pipeline.sources.torch_pins import RELATED_COMMITS, named_pins
+from pipeline.sources.torch_pins import RELATED_COMMITS, NamedPin, named_pins
 from pipeline.text import suggestion
 
 
@@ -135,53 +135,44 @@ def _follow_index(moves: Moves, pin: Pin, found: MatrixPins) -> None:
 
 
 def _sharing_version(moves: Moves, pin: Pin, found: MatrixPins) -> list[Pin]:
-    """The ROCm pins whose version is written where this one's is. There are none if it cannot be moved."""
-    table, key = _version_place(pin, found)
-    if table is None:
+    """The ROCm pins that get their version from the same YAML value as `pin`. Empty if that cannot be moved."""
+    if (written := _written_version(pin, found)) is None:
         moves.keep(pin, f"ROCm {pin.value} is one of an axis's chosen values")
         return []
-    return [other for other in found.pins if other.kind == "rocm" and _is_at(other, found, table[Text(key)])]
+    return [other for other in found.pins if other.kind == "rocm" and _written_version(other, found) is written]
 
 
 def _set_rocm(moves: Moves, pins: Sequence[Pin], found: MatrixPins, version: str, indexes: Mapping[str, str]) -> None:
     for pin in pins:
-        table, key = _version_place(pin, found)
-        assert table
-        moves.set(pin, "version", pin.value, version, Edit(table, key, version))
+        edit = Edit(Table({Text("version"): _written_version(pin, found)}), "version", version)
+        moves.set(pin, "version", pin.value, version, edit)
         moves.set(pin, "index", pin.address, indexes.get(pin.address, pin.address))
 
 
-def _version_place(pin: Pin, found: MatrixPins) -> tuple[Table | None, str]:
-    """Where the version is written: in the toolchain, or in an axis that has one value."""
-    written = pin.written[Text("version")]
+def _written_version(pin: Pin, found: MatrixPins) -> Text | None:
+    """The YAML value that holds the version: in the toolchain, or in an axis that has only one value."""
+    written: Text = pin.written[Text("version")]
     if "${" not in written:
-        return pin.written, "version"
+        return written
     axis = re.fullmatch(r"\$\{(.+)\}", written.strip())
     values = found.document[Text("matrix")].get(axis and axis[1])
     values = values if isinstance(values, Items) else [values]
-    if len(values) != 1 or values[0] is None or values[0].strip() != pin.value:
-        return None, ""
-    return Table({Text("version"): values[0]}), "version"
-
-
-def _is_at(pin: Pin, found: MatrixPins, version: Text) -> bool:
-    table, key = _version_place(pin, found)
-    return table is not None and table[Text(key)] is version
+    return values[0] if len(values) == 1 and values[0] is not None and values[0].strip() == pin.value else None
 
 
 def plan_import(found: MatrixPins, pins: Sequence[Pin], given: Sequence[Pin], *, overrides: bool) -> Moves:
     moves = Moves()
-    if not _take_commits(moves, found, pins, given, overrides):
+    for pin in pins:
+        if pin.pinned_by and peers(pin, found.pins, given):
+            moves.keep(pin, _follows(pin))
+    if not _take_commits(moves, found, pins, given, overrides) and not moves.kept:
         raise BadInput(f"no chosen component matches any of: {', '.join(dict.fromkeys(pin.name for pin in given))}")
     moves.render(found.pins)
     return moves
 
 
 def _take_commits(moves: Moves, found: MatrixPins, pins: Sequence[Pin], given: Sequence[Pin], overrides: bool) -> bool:
-    """Returns whether any pin matched."""
-    following = [pin for pin in pins if pin.pinned_by and peers(pin, found.pins, given)]
-    for pin in following:
-        moves.keep(pin, _follows(pin))
+    """Moves each pin without `pinned_by` to its match in `given`. Returns whether any had a match."""
     pairs = list(_paired([pin for pin in pins if not pin.pinned_by], given, found.pins))
     for pin, other in pairs:
         if pin.scope and not overrides:
@@ -189,7 +180,7 @@ def _take_commits(moves: Moves, found: MatrixPins, pins: Sequence[Pin], given: S
         elif _set_commit(moves, pin, other.value):
             for key, before, after in _differences(pin, other):
                 moves.set(pin, key, before, after)
-    return bool(pairs or following)
+    return bool(pairs)
 
 
 def plan_wheel_import(
@@ -214,23 +205,14 @@ def plan_wheel_import(
             elif not (named := named_pins(read, pin.name, pin.address)):
                 moves.keep(pin, f"{torch.name} at {wheel.value[:12]} does not name it")
             else:
-                wanted += [
-                    Pin(
-                        name=pin.name,
-                        address=row.repository or "",
-                        value=row.commit,
-                        branch=row.branch,
-                        file=Path(row.file),
-                    )
-                    for row in named
-                ]
+                wanted += [_as_pin(pin.name, row) for row in named]
     except UnknownCommit as error:
         advice = "A wheel that was built after committing hipify's output names a commit that is not public"
         raise BadInput(f"no pin was changed: {error}. {advice}", wheel.file) from error
     except MachineError as fault:
         for pin in others:
             moves.keep(pin, f"what {torch.name} names for it could not be read: {fault}")
-    _take_commits(moves, found, [pin for pin in pins if not pin.pinned_by], wanted, overrides)
+    _take_commits(moves, found, pins, wanted, overrides)
     for pin in pins:
         if pin.kind == "rocm" and not rocm:
             moves.keep(pin, "the wheel names no version of AMD's pip packages")
@@ -239,6 +221,10 @@ def plan_wheel_import(
             _set_rocm(moves, sharing, found, version, {one.address: index_for(one.address, version) for one in sharing})
     moves.render(found.pins)
     return moves
+
+
+def _as_pin(name: str, row: NamedPin) -> Pin:
+    return Pin(name=name, address=row.repository or "", value=row.commit, branch=row.branch, file=Path(row.file))
 
 
 def plan_export(pins: Sequence[Pin], path: Path, *, overrides: bool) -> Moves:
@@ -261,7 +247,7 @@ def plan_export(pins: Sequence[Pin], path: Path, *, overrides: bool) -> Moves:
 
 
 def _paired(pins: Sequence[Pin], others: Sequence[Pin], own: Sequence[Pin] = ()) -> Iterator[tuple[Pin, Pin]]:
-    """Each pin with the one that it is to become. `own` are all the pins of its matrix."""
+    """Pairs each pin with its match in `others`. `own` are all the pins of the first one's matrix."""
     for pin in pins:
         if pin.kind != "git" or not (matches := peers(pin, own, others)):
             continue
@@ -271,9 +257,8 @@ def _paired(pins: Sequence[Pin], others: Sequence[Pin], own: Sequence[Pin] = ())
             if not other.exact:
                 raise BadInput(f"{other.label} is '{other.value}', not a full commit id", other.file, other.line)
             if other.target != matches[0].target:
-                raise BadInput(
-                    f"{other.label} and {matches[0].label} disagree, so neither is taken", other.file, other.line
-                )
+                message = f"{other.label} and {matches[0].label} disagree, so neither is taken"
+                raise BadInput(message, other.file, other.line)
         yield pin, matches[0]
 
 

@@ -1,6 +1,6 @@
 """The pins of a matrix, a run, or another project's file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.config.document import Table, Text
 from pipeline.config.editing import read_text
 from pipeline.config.load import find_matrix, load_matrix, matrix_document
-from pipeline.config.matrix import Component, Matrix, Toolchain
+from pipeline.config.matrix import Component, Matrix
 from pipeline.config.pins import DependentSource, Source
 from pipeline.errors import BadInput, PipelineError
 from pipeline.pins.hosts import Hosts
@@ -55,13 +55,11 @@ def read_pins(name: str, hosts: Hosts | None = None) -> PinSet:
         pins = _file_pins(path)
     else:
         found = matrix_pins(find_matrix(name))
-        return PinSet(
-            _merged([_resolved(pin, hosts) for pin in found.pins]) if hosts else found.pins, found.matrix.trusted_owners
-        )
+        pins = _merged([_resolved(pin, hosts) for pin in found.pins]) if hosts else found.pins
+        return PinSet(pins, found.matrix.trusted_owners)
     if not pins:
-        raise BadInput(
-            "found no pins; give a matrix, related_commits, ci_commit_pins, a manifest, a wheel or a run", path
-        )
+        message = "found no pins; give a matrix, related_commits, ci_commit_pins, a manifest, a wheel or a run"
+        raise BadInput(message, path)
     return PinSet(pins, partial_cells=partial)
 
 
@@ -103,36 +101,30 @@ def _run_pins(run: Run, file: Path) -> list[Pin]:
 
 
 def matrix_pins(path: Path) -> MatrixPins:
-    """Pins as the cells get them, with axes filled in, each knowing where it is written."""
+    """The pins of every cell, with axes filled in and with the place where each is written."""
     matrix, document = load_matrix(path, check_pins=False), matrix_document(path, [])
     cells = plan_cells(matrix)
     pins: list[Pin] = []
     for name, written in document[Text("components")].items():
         pins += _component_pins(name.strip(), matrix.components[name.strip()], written, cells)
+    toolchains = {name.strip(): table for name, table in document[Text("toolchains")].items()}
     for cell in cells:
-        written = next(
-            table for name, table in document[Text("toolchains")].items() if name.strip() == cell.toolchain_name
-        )
-        pins += [_in_cell(pin, cell) for pin in _toolchain_pins(cell.toolchain_name, cell.toolchain, written)]
+        pins += [_in_cell(pin, cell) for pin in _toolchain_pins(cell, toolchains[cell.toolchain_name])]
     return MatrixPins(path, matrix, document, cells, _merged(_shared_rocm_once(pins)))
 
 
-def _shared_rocm_once(pins: Sequence[Pin]) -> list[Pin]:
+def _shared_rocm_once(pins: Sequence[Pin]) -> Iterator[Pin]:
     """Toolchains that share their index and version through an anchor have one pin, under the first one's name."""
 
-    def place(pin: Pin) -> tuple[int, ...]:
-        return tuple(id(pin.written[Text(key)]) for key in ("index", "version"))
+    def place(pin: Pin) -> list[int]:
+        return [id(pin.written[Text(key)]) for key in ("index", "version")]
 
-    sharing: dict[tuple[int, ...], dict[str, None]] = {}
+    toolchains = {pin.name: place(pin) for pin in pins if pin.kind == "rocm"}
     for pin in pins:
         if pin.kind == "rocm":
-            sharing.setdefault(place(pin), {})[pin.name] = None
-
-    def shared(pin: Pin) -> Pin:
-        first, *others = sharing[place(pin)]
-        return replace(pin, name=first, aliases=tuple(others))
-
-    return [shared(pin) if pin.kind == "rocm" else pin for pin in pins]
+            first, *others = (name for name, at in toolchains.items() if at == toolchains[pin.name])
+            pin = replace(pin, name=first, aliases=tuple(others))
+        yield pin
 
 
 def _component_pins(name: str, component: Component, written: Any, cells: Sequence[Cell]) -> Iterator[Pin]:
@@ -145,9 +137,7 @@ def _component_pins(name: str, component: Component, written: Any, cells: Sequen
     for when, source, table in reversed(stated):  # the last override that matches wins
         users = [unclaimed.pop(cell.id) for cell in list(unclaimed.values()) if cell.matches(when)]
         scope = " ".join(f"{axis}={','.join(values)}" for axis, values in when.items())
-        found = [
-            _in_cell(pin, cell) for cell in users for pin in _source_pin(name, cell.components[name].source, table)
-        ]
+        found = [_in_cell(pin, c) for c in users for pin in _source_pin(name, c.components[name].source, table)]
         if not users:
             found = [pin for pin in _source_pin(name, source, table) if "${" not in f"{pin.address}{pin.branch}"]
         pins[:0] = [replace(pin, scope=scope, recipe=component.recipe) for pin in found]
@@ -170,12 +160,12 @@ def _source_pin(name: str, source: Source, table: Table) -> Iterator[Pin]:
         pin = _written(name, source.commit, table, "commit")
         yield replace(pin, address=source.repository, branch=source.branch, allow=source.allow)
     elif not source.path:
-        yield replace(
-            _written(name, source.sha256, table, "sha256"), kind="archive", address=source.url or source.file or ""
-        )
+        pin = _written(name, source.sha256, table, "sha256")
+        yield replace(pin, kind="archive", address=source.url or source.file or "")
 
 
-def _toolchain_pins(name: str, toolchain: Toolchain, table: Table) -> Iterator[Pin]:
+def _toolchain_pins(cell: Cell, table: Table) -> Iterator[Pin]:
+    name, toolchain = cell.toolchain_name, cell.toolchain
     if toolchain.rocm and toolchain.rocm.index:
         pin = _written(name, toolchain.rocm.version, table[Text("rocm")], "version")
         yield replace(pin, kind="rocm", address=toolchain.rocm.index)
@@ -194,7 +184,7 @@ def _in_cell(pin: Pin, cell: Cell) -> Pin:
     return replace(pin, cells=(cell.id,), systems=frozenset([cell.system]))
 
 
-def _merged(pins: Sequence[Pin]) -> list[Pin]:
+def _merged(pins: Iterable[Pin]) -> list[Pin]:
     """One pin for all the cells that share it."""
     groups: dict[Pin, list[Pin]] = {}
     for pin in pins:
