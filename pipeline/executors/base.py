@@ -1,8 +1,9 @@
 """A step is data; an executor runs it."""
 
 import re
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -85,6 +86,25 @@ class Executor(Protocol):
 
 class Cancelled(Exception):
     """The user interrupted the run."""
+
+
+@contextmanager
+def time_limit(seconds: float, kill: Callable[[], None]) -> Iterator[threading.Event]:
+    """Calls `kill` if the block lasts longer than `seconds`, and sets the event that it yields."""
+    expired = threading.Event()
+
+    def expire() -> None:
+        expired.set()
+        kill()
+
+    timer = threading.Timer(seconds, expire)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield expired
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 def container_path(name: str, *, windows: bool) -> str:

@@ -18,7 +18,7 @@ from docker import DockerClient
 from docker.types import DeviceRequest
 
 from pipeline.errors import MachineError
-from pipeline.executors.base import KILLED, Cancelled, Folder, Outcome, Step, container_path
+from pipeline.executors.base import KILLED, Cancelled, Folder, Outcome, Step, container_path, time_limit
 from pipeline.executors.container import HOME, Container, ContainerGone, DiedAtStart
 from pipeline.executors.engine import CONNECTION_FAULTS, LOST, engine_errors, engine_system, sweep
 from pipeline.executors.engine_setup import EngineSetup
@@ -105,24 +105,14 @@ class DockerExecutor:
             removal.join(timeout=10)
 
     def _execute(self, container: Container, step: Step, launch: Launch, output: MaskedLog) -> Outcome:
-        expired = threading.Event()
-
-        def expire() -> None:
-            expired.set()
-            container.remove()
-
-        watchdog = threading.Timer(step.timeout, expire)
-        watchdog.daemon = True
         began = time.monotonic()
-        watchdog.start()
-        try:
-            status = container.execute(launch.argv, launch.cwd, launch.env, output.write, step.timeout)
-            memory, processes = container.kill_leftovers()
-        except (ContainerGone, *CONNECTION_FAULTS):
-            if not expired.is_set():
-                raise
-        finally:
-            watchdog.cancel()
+        with time_limit(step.timeout, container.remove) as expired:
+            try:
+                status = container.execute(launch.argv, launch.cwd, launch.env, output.write, step.timeout)
+                memory, processes = container.kill_leftovers()
+            except (ContainerGone, *CONNECTION_FAULTS):
+                if not expired.is_set():
+                    raise
         if expired.is_set():
             return Outcome(KILLED, time.monotonic() - began, timed_out=True)
         seconds, failed = time.monotonic() - began, status != 0
@@ -203,9 +193,7 @@ class DockerExecutor:
             "oom_score_adj": _OOM_SCORE,
             "pids_limit": step.processes or self._processes or setup.process_limit,
         }
-        groups: set[int] = set()
-        if sys.platform != "win32":
-            groups.update(os.getgroups())
+        groups = set() if sys.platform == "win32" else set(os.getgroups())
         if most := step.memory or self._memory or setup.memory_limit:
             limits |= {"mem_limit": most, "memswap_limit": most}
         if step.gpus == "amd":

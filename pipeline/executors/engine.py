@@ -7,7 +7,7 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from http import HTTPStatus
 from http.client import HTTPException
 from pathlib import Path
@@ -135,10 +135,10 @@ def _started(process: psutil.Process) -> float:
 
 def _alive(owner: str) -> bool:
     pid, started = owner.split(":")
-    with suppress(psutil.AccessDenied):
-        try:
-            process = psutil.Process(int(pid))
-            return process.status() != psutil.STATUS_ZOMBIE and abs(_started(process) - float(started)) < 2
-        except psutil.NoSuchProcess:
-            return False
-    return True
+    try:
+        process = psutil.Process(int(pid))
+        return process.status() != psutil.STATUS_ZOMBIE and abs(_started(process) - float(started)) < 2
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.AccessDenied:
+        return True

@@ -33,7 +33,7 @@ def check_version(client: DockerClient) -> None:
 
 def check_loopback(setup: EngineSetup, urls: Iterable[str]) -> None:
     """`urls` are the mirrors, indexes and proxies that an image build would use."""
-    for url in () if setup.builds_reach_loopback else filter(_on_loopback, urls):
+    if not setup.builds_reach_loopback and (url := next(filter(_on_loopback, urls), None)):
         raise MachineError(
             f"With this engine ({', '.join(setup.names)}), an image build cannot reach {without_credentials(url)} on "
             "the host's loopback. Use an address that containers can reach, or bring the image with 'docker load'."

@@ -42,7 +42,7 @@ def visibility() -> dict[str, str]:
         own = set(chosen[name].replace(",", " ").split()) if name in chosen else None
         if own is None or not own <= set(allowed.replace(",", " ").split()):  # the caller can only narrow it
             chosen[name] = allowed
-    # Empty means none here, but HIP reads it as unset. No runtime mistakes -1.
+    # An empty value means no GPU here, but HIP reads it as unset. Every runtime reads -1 as no GPU.
     return {name: value.strip() or "-1" for name, value in chosen.items()}
 
 
@@ -104,12 +104,8 @@ def _from_kfd() -> _Found:
         target = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
         banks = [_properties(bank) for bank in node.glob("mem_banks/*")]
         memory = sum(bank["size_in_bytes"] for bank in banks if bank.get("heap_type") in _DEVICE_MEMORY)
-        found.append(
-            (
-                f"gpu-{facts.get('unique_id', 0):016x}",
-                Gpu("amd", target, memory, f"AMD {target}", f"renderD{facts['drm_render_minor']}"),
-            )
-        )
+        gpu = Gpu("amd", target, memory, f"AMD {target}", f"renderD{facts['drm_render_minor']}")
+        found.append((f"gpu-{facts.get('unique_id', 0):016x}", gpu))
     return found
 
 
@@ -139,13 +135,11 @@ def parse_hipinfo(output: str) -> list[Gpu]:
 def _from_nvidia_smi() -> _Found:
     query = ("--query-gpu=uuid,compute_cap,memory.total,name", "--format=csv,noheader,nounits")
     rows = re.findall(r"^(\S+), (\d+)\.(\d+), ([^,]+), (.*?)\s*$", _ask(shutil.which("nvidia-smi"), query), re.M)
-    return [
-        (
-            uuid.lower(),
-            Gpu("nvidia", f"sm_{major}{minor}", int(mebibytes) * 2**20 if mebibytes.isdigit() else 0, name, uuid),
-        )
-        for uuid, major, minor, mebibytes, name in rows
-    ]
+    found = []
+    for uuid, major, minor, mebibytes, name in rows:
+        memory = int(mebibytes) * 2**20 if mebibytes.isdigit() else 0
+        found.append((uuid.lower(), Gpu("nvidia", f"sm_{major}{minor}", memory, name, uuid)))
+    return found
 
 
 def _ask(tool: str | None, arguments: Sequence[str] = ()) -> str:

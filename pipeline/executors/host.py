@@ -12,12 +12,13 @@ from functools import cached_property
 from pathlib import Path
 
 from pipeline.errors import MachineError
-from pipeline.executors.base import KILLED, Cancelled, Folder, Outcome, Step
+from pipeline.executors.base import KILLED, Cancelled, Folder, Outcome, Step, time_limit
 from pipeline.executors.environment import Launch, prepare
 from pipeline.executors.process_tree import ProcessTree
 from pipeline.executors.toolchain import environment_after, find_program, fingerprint, minimal_environment
 from pipeline.paths import cache_root
 from pipeline.redaction import MaskedLog
+from pipeline.single_flight import SingleFlight
 
 _NOT_FOUND = 127
 _SEPARATORS = {os.pathsep, ";"}
@@ -39,8 +40,7 @@ class HostExecutor:
         self._fingerprint_commands = fingerprint_commands
         self._setup_script = setup_script
         self._lock = threading.RLock()  # cancel() may interrupt its own thread, from a signal handler
-        self._setup_lock = threading.Lock()
-        self._environment: dict[str, str] | None = None
+        self._once = SingleFlight()
         self._trees: set[ProcessTree] = set()
         self._cancelled = False
 
@@ -113,15 +113,12 @@ class HostExecutor:
         return launch
 
     def _base_environment(self) -> dict[str, str]:
-        with self._setup_lock:
-            if self._environment is None:
-                minimal = minimal_environment()
-                self._environment = environment_after(self._setup_script, minimal) if self._setup_script else minimal
-            return self._environment
+        script, minimal = self._setup_script, minimal_environment()
+        return self._once("environment", lambda: environment_after(script, minimal) if script else minimal)
 
 
 def _alias(folder: Path) -> Path:
-    """A path that holds the separator of PATH or of CMake's lists cannot be in either, so steps get a link to it."""
+    """A path with ':' or ';' would be split in PATH and in CMake's lists, so steps get a link to it instead."""
     if not _SEPARATORS & set(str(folder)) or folder.is_relative_to(cache := cache_root()):
         return folder
     return cache / "links" / hashlib.sha256(bytes(folder)).hexdigest()[:16]
@@ -142,7 +139,7 @@ def _make_alias(step: Step, folder: Path) -> None:
 
 
 def _program(step: Step, launch: Launch) -> str | None:
-    """A tool that is not installed is the machine's fault. A file that a build should have made is the step's."""
+    """A tool that is not on PATH raises MachineError. A missing path, such as a build's output, gives None."""
     name = launch.argv[0]
     found = find_program(name, launch.cwd, launch.env)
     if not found and Path(name).name == name:
@@ -153,22 +150,9 @@ def _program(step: Step, launch: Launch) -> str | None:
 def _watch(tree: ProcessTree, timeout: float, output: MaskedLog) -> Outcome:
     began = time.monotonic()
     copied: Future[None] = Future()
-    expired = threading.Event()
-
-    def expire() -> None:
-        expired.set()
-        tree.kill()
-
-    watchdog = threading.Timer(timeout, expire)
-    watchdog.daemon = True
-    watchdog.start()
     threading.Thread(target=_copy, args=(tree, output, copied), daemon=True).start()
-    try:
-        status = tree.root.wait()
-    finally:
-        watchdog.cancel()
-    seconds = time.monotonic() - began
-    watchdog.join()
+    with time_limit(timeout, tree.kill) as expired:
+        status, seconds = tree.root.wait(), time.monotonic() - began
     tree.kill_leftovers()
     with suppress(TimeoutError):
         copied.result(_DRAIN_SECONDS)

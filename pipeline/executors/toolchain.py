@@ -35,7 +35,7 @@ def minimal_environment() -> dict[str, str]:
 
 
 def find_program(name: str, cwd: str, env: Mapping[str, str]) -> str | None:
-    """By the step's PATH and folder. Windows itself would go by this process's."""
+    """Searches the step's PATH and working directory. Windows would search those of this process."""
     folders = [cwd] if Path(name).name != name else [entry for entry in env["PATH"].split(os.pathsep) if entry]
     suffixes = [""]
     if sys.platform == "win32":
@@ -46,7 +46,7 @@ def find_program(name: str, cwd: str, env: Mapping[str, str]) -> str | None:
 
 
 def environment_after(script: str, env: Mapping[str, str]) -> dict[str, str]:
-    """What a batch file or shell script makes of `env`. The word `msvc` stands for Visual Studio's vcvars64.bat."""
+    """The environment after a batch file or shell script has run. `msvc` stands for Visual Studio's vcvars64.bat."""
     path = _vcvars(env) if script.lower() == "msvc" else Path(script).absolute()
     if not path.is_file():
         raise MachineError("The toolchain's set-up script does not exist on this machine.", path)

@@ -17,11 +17,10 @@ from pipeline.images.dockerfile import base_image, context_files, image_tag, rea
 from pipeline.images.host_layer import HostSettings
 from pipeline.paths import cache_root
 from pipeline.redaction import MaskedLog, credentials, remember_secrets
+from pipeline.retries import Notify, silent
 from pipeline.store.digests import digest
 from pipeline.store.entries import Store
 from pipeline.text import printable
-
-__all__ = ["Image", "context_files", "ensure_image", "image_tag"]
 
 NOTE_LABEL = "rocm-pipeline.note"  # labels are inherited, so an image also says how its base was made
 _DEBIAN = re.compile(r"(?:docker\.io/)?(?:library/)?debian:(?!latest)([a-z]+)(?:-slim)?")
@@ -44,7 +43,7 @@ def ensure_image(
     registry: str | None = None,
     push: bool = False,
     log: Path,
-    notify: Callable[[str], None] = lambda _: None,
+    notify: Notify = silent,
     timeout: float = 3600,
     cancelled: Callable[[], bool] = lambda: False,
 ) -> Image:
@@ -90,7 +89,7 @@ def _repository(registry: str) -> str:
 class _Maker:
     builder: Builder
     host: HostSettings
-    notify: Callable[[str], None]
+    notify: Notify
     pulled: set[str] = field(default_factory=set)
 
     def once(self, tag: str, make: Callable[[], None]) -> Image:
@@ -140,7 +139,7 @@ class _Maker:
             ) from error
 
     def _pull(self, reference: str) -> str | None:
-        """Why it failed, if it did."""
+        """Returns the engine's error, or None if the pull succeeded."""
         self.notify(f"Pulling {reference}")
         try:
             self.builder.pull(reference)

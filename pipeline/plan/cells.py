@@ -36,7 +36,7 @@ class Cell:
     shared: Mapping[str, SharedBuild] = field(default_factory=dict)  # by `one_build` component
 
     def building(self, name: str) -> "Cell":
-        """The cell as the build of this component sees it, which is the same for all cells that share that build."""
+        """The cell with the id and targets of this component's shared build, if it has one."""
         build = self.shared.get(name)
         return replace(self, id=build.cells[0], targets=build.targets) if build else self
 

@@ -60,7 +60,7 @@ def select(cells: Sequence[Cell], globs: Sequence[str] = (), components: Sequenc
         if name not in known:
             raise BadInput(f"the selected cells have no component '{name}'{suggestion(name, known)}")
     chosen = requested(chosen, components)
-    narrowed = [_narrow(cell, components) for cell in chosen] if components else chosen
+    narrowed = [_narrowed(cell, components) for cell in chosen] if components else chosen
     if chosen and not any(cell.components for cell in narrowed):
         raise BadInput(f"the selected cells have only 'on_request' components; give --component {next(iter(known))}")
     return [cell for cell in narrowed if cell.components]
@@ -89,7 +89,7 @@ def needed_by(cell: Cell, names: Iterable[str]) -> list[str]:
     return [name for name in cell.components if name in wanted]
 
 
-def _narrow(cell: Cell, names: Sequence[str]) -> Cell:
+def _narrowed(cell: Cell, names: Sequence[str]) -> Cell:
     return replace(
         cell,
         components={name: cell.components[name] for name in needed_by(cell, names)},
@@ -134,7 +134,7 @@ def _cell_id(point: Mapping[str, str], varying: Iterable[str]) -> str:
 
 
 def id_word(axis: str, value: str) -> str:
-    """How the value of an axis stands in a cell's id."""
+    """The part of a cell's id that an axis's value gives."""
     return re.sub(r"[^\w.+-]", "_", value if axis in _UNPREFIXED else axis + value, flags=re.ASCII)
 
 
