@@ -105,7 +105,7 @@ class Container:
                 binds.append(f"{source}:{inside}:{'rw' if folder.writable else 'ro'}")
             else:
                 typed.append(Mount(inside, source, "bind", read_only=not folder.writable))
-        with ExitStack() as probes, self._lock, unseen_mounts_named():
+        with ExitStack() as probes, self._lock, explain_missing_mounts():
             if self._removed:
                 raise ContainerGone
             markers = [] if self._windows else _markers(mounts, probes)
@@ -204,7 +204,7 @@ class Container:
 
 
 @contextmanager
-def unseen_mounts_named() -> Iterator[None]:
+def explain_missing_mounts() -> Iterator[None]:
     """An engine that lacks a mount's folder altogether refuses to create the container."""
     try:
         yield

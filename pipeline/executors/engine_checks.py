@@ -17,7 +17,7 @@ from docker.utils import version_lt
 
 from pipeline.errors import MachineError
 from pipeline.executors.base import Folder, Step
-from pipeline.executors.container import unseen_mounts_named
+from pipeline.executors.container import explain_missing_mounts
 from pipeline.executors.docker import DockerExecutor
 from pipeline.executors.engine import engine_errors, owner_labels, remove
 from pipeline.executors.engine_setup import EngineSetup
@@ -62,7 +62,7 @@ def check_mounts(client: DockerClient, cache: Path, others: Iterable[Path]) -> N
         cleanup.callback(_remove_image, client, image)
         cleanup.callback(remove, client, name)
         mounts = [Mount(f"/{number}", str(path), "bind") for number, path in enumerate([fresh, *others])]
-        with unseen_mounts_named():
+        with explain_missing_mounts():
             config = api.create_host_config(mounts=mounts)
             api.create_container(image, ["/none"], name=name, labels=owner_labels(), host_config=config)
 

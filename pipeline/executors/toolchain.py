@@ -12,8 +12,8 @@ from pathlib import Path
 from pipeline.errors import MachineError
 from pipeline.text import printable
 
-_POSIX_NEEDS = ("PATH", "HOME", "USER", "LOGNAME", "TMPDIR")
-_WINDOWS_NEEDS = (
+_POSIX_VARIABLES = ("PATH", "HOME", "USER", "LOGNAME", "TMPDIR")
+_WINDOWS_VARIABLES = (
     *("PATH", "PATHEXT", "COMSPEC", "OS", "SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "TEMP", "TMP"),
     *("USERNAME", "USERPROFILE", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "ALLUSERSPROFILE"),
     *("PROGRAMDATA", "PROGRAMFILES", "PROGRAMFILES(X86)", "PROGRAMW6432", "COMMONPROGRAMFILES"),
@@ -30,8 +30,8 @@ _SECONDS = 300
 
 def minimal_environment() -> dict[str, str]:
     if sys.platform == "win32":
-        return {"PYTHONUTF8": "1"} | {name: os.environ[name] for name in _WINDOWS_NEEDS if name in os.environ}
-    return {"PATH": os.defpath, "LANG": "C.UTF-8"} | {n: os.environ[n] for n in _POSIX_NEEDS if n in os.environ}
+        return {"PYTHONUTF8": "1"} | {name: os.environ[name] for name in _WINDOWS_VARIABLES if name in os.environ}
+    return {"PATH": os.defpath, "LANG": "C.UTF-8"} | {n: os.environ[n] for n in _POSIX_VARIABLES if n in os.environ}
 
 
 def find_program(name: str, cwd: str, env: Mapping[str, str]) -> str | None:

@@ -45,15 +45,15 @@ class DiffStep:
 @dataclass(frozen=True)
 class ApplyResult:
     tree: str | None
-    complaints: str = ""
+    messages: str = ""
 
     @property
     def drift(self) -> int:
         """How far from their stated lines the hunks were found."""
-        return sum(map(int, re.findall(r"\(offset -?(\d+) line", self.complaints)))
+        return sum(map(int, re.findall(r"\(offset -?(\d+) line", self.messages)))
 
 
-def placed(objects: Objects, tree: str, step: DiffStep, keep: Callable[[str], bool], origin: str | Path) -> DiffStep:
+def locate(objects: Objects, tree: str, step: DiffStep, keep: Callable[[str], bool], origin: str | Path) -> DiffStep:
     """Fills in the step's paths. A plain diff does not say how many folders to strip, so the tree decides."""
     from_git = re.search(rb'^(diff --git "?[a-z]/|--- a/|\+\+\+ b/)', step.diff, re.MULTILINE)
     choices = [replace(step, strip=strip) for strip in ((1,) if from_git else (0, 1, 2))]
@@ -79,7 +79,7 @@ def _paths(objects: Objects, step: DiffStep) -> tuple[str, ...] | str:
     for direction in [[], ["--reverse"]] if re.search(rb"^(rename|copy) from ", step.diff, re.MULTILINE) else [[]]:
         done = objects.attempt("apply", "--numstat", "-z", *step.options, *direction, data=step.diff)
         if done.returncode:
-            return git.complaint(done)
+            return git.error_text(done)
         paths += [row.split("\t", 2)[-1] for row in git.names(done.stdout)]
     return tuple(dict.fromkeys(paths))
 
@@ -113,7 +113,7 @@ def apply(
     with_crlf |= {prefix + new: with_crlf[prefix + old] for old, new in renamed.items() if prefix + old in with_crlf}
     after = objects.blobs(loose.tree, list(with_crlf))
     restored = {path: with_line_ends(with_crlf[path], content) for path, content in after.items()}
-    return ApplyResult(rewritten(objects, loose.tree, restored), loose.complaints)
+    return ApplyResult(rewritten(objects, loose.tree, restored), loose.messages)
 
 
 def _apply(objects: Objects, tree: str, diff: bytes, options: Sequence[str]) -> ApplyResult:
@@ -164,14 +164,14 @@ def advance(objects: Objects, tree: str, step: DiffStep) -> str | list[Conflict]
     forward, backward = apply(objects, tree, step), apply(objects, tree, step, reverse=True)
     if forward.tree and backward.tree and forward.tree != tree:  # in code that repeats itself
         if forward.drift == backward.drift:
-            return _by_identity(objects, tree, step, forward.tree)
+            return _by_blob_ids(objects, tree, step, forward.tree)
         return forward.tree if forward.drift < backward.drift else tree
-    if backward.tree or (not forward.tree and _there_among_edits(objects, tree, step)):
+    if backward.tree or (not forward.tree and _present_despite_edits(objects, tree, step)):
         return tree
-    return forward.tree or _conflicts(step, forward.complaints, merged.complaints if step.merge else "")
+    return forward.tree or _conflicts(step, forward.messages, merged.messages if step.merge else "")
 
 
-def _by_identity(objects: Objects, tree: str, step: DiffStep, applied: str) -> str | list[Conflict]:
+def _by_blob_ids(objects: Objects, tree: str, step: DiffStep, applied: str) -> str | list[Conflict]:
     """Decides by the blob ids in its `index` lines whether a diff that applies both ways is there already."""
     entries = objects.entries(tree)
     present = [entries[path].id.encode() for path in step.paths if path in entries]
@@ -184,7 +184,7 @@ def _by_identity(objects: Objects, tree: str, step: DiffStep, applied: str) -> s
     return [Conflict(step.paths[0], "the patch fits both ways, so it may be there already; give it more context")]
 
 
-def _there_among_edits(objects: Objects, tree: str, step: DiffStep) -> bool:
+def _present_despite_edits(objects: Objects, tree: str, step: DiffStep) -> bool:
     """Whether each hunk's result occurs exactly once, and its original nowhere, with one line of context."""
     if re.search(rb"^(rename from|copy from|deleted file|old mode|GIT binary|Binary files)", step.diff, re.MULTILINE):
         return False
@@ -203,10 +203,10 @@ def _path_of(step: DiffStep, hunk: Hunk) -> str:
     return "/".join(filter(None, (step.folder, hunk.file.split("/", step.strip)[-1])))
 
 
-def _conflicts(step: DiffStep, complaints: str, from_merging: str) -> list[Conflict]:
+def _conflicts(step: DiffStep, messages: str, from_merging: str) -> list[Conflict]:
     found: dict[str, Conflict] = {}
     parts = hunks(step.diff)
-    for path, line in re.findall(r"^error: patch failed: (.+):(\d+)$", complaints, re.MULTILINE):
+    for path, line in re.findall(r"^error: patch failed: (.+):(\d+)$", messages, re.MULTILINE):
         there = [hunk for hunk in parts if hunk.start == int(line)]
         for hunk in ([hunk for hunk in there if _path_of(step, hunk) == path] or there)[:1]:
             excerpt = [hunk.header, *map(git.text, hunk.lines[:40])]
@@ -216,13 +216,13 @@ def _conflicts(step: DiffStep, complaints: str, from_merging: str) -> list[Confl
         "does not exist in index": "the file does not exist",
         "already exists in index": "the file exists already",
     }
-    for path, reason in re.findall(r"^error: (?!patch failed)(.+?): (.+)$", complaints, re.MULTILINE):
+    for path, reason in re.findall(r"^error: (?!patch failed)(.+?): (.+)$", messages, re.MULTILINE):
         if path in step.paths:
             found.setdefault(path, Conflict(path, wording.get(reason, reason)))
     if b"\n+Subproject commit " in step.diff:
         return [Conflict(path, "a patch file cannot move a submodule; use 'pick'") for path in found or step.paths[:1]]
     unmerged = re.findall(r"^Applied patch to '(.+)' with conflicts", from_merging, re.MULTILINE)
-    last_word = (complaints.strip().splitlines() or ["the patch does not apply"])[-1]
+    last_word = (messages.strip().splitlines() or ["the patch does not apply"])[-1]
     return (
         [found[path] for path in unmerged if path in found]
         or list(found.values())

@@ -39,7 +39,7 @@ class ConflictWorktree:
         if (earlier := self._state.resolved.get(key)) and self._trees.has(earlier):
             return earlier
         if self._state.waiting != key:
-            self._lay_out(tree, step, key)
+            self._write_conflict(tree, step, key)
         elif not self.unresolved():
             self._state.resolved[key], self._state.waiting = self._collected(tree, step), ""
             self._save()
@@ -75,7 +75,7 @@ class ConflictWorktree:
     def _save(self) -> None:
         (self.folder / _STATE).write_bytes(msgspec.json.encode(self._state))
 
-    def _lay_out(self, tree: str, step: DiffStep, key: str) -> None:
+    def _write_conflict(self, tree: str, step: DiffStep, key: str) -> None:
         if self.folder.exists() and not (self.folder / _STATE).exists():
             raise BadInput("this folder is in the way of the conflict's files; move it", self.folder)
         if self._state.waiting and self._tree() != self._state.untouched:

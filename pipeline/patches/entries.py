@@ -21,7 +21,7 @@ from pipeline.sources.addresses import Address
 from pipeline.sources.fetch import resolve_ref
 from pipeline.sources.history import history
 from pipeline.sources.overrides import named_change
-from pipeline.sources.remotes import is_local, located
+from pipeline.sources.remotes import abspath, is_local
 from pipeline.sources.trees import Trees
 from pipeline.sources.upstream_status import pull_request_of
 from pipeline.text import listed, suggestion
@@ -41,7 +41,7 @@ class Addition:
 
 
 @dataclass
-class _New:
+class _NewEntry:
     title: str
     keys: dict[str, Any]
     content: Path | list[Mail] | None = None  # of its file
@@ -66,7 +66,7 @@ def add(trees: Trees, files: QueueFiles, addition: Addition, notify: Notify) -> 
             if new.content:
                 file = _stored(write, files.folder(addition.component), keys["name"], new.content)
                 keys |= {"file": as_written(file, holder), "sha256": checksum(file)}
-            _refuse_twin(component.patches, keys)
+            _refuse_duplicate(component.patches, keys)
             if keys.get("repository") and is_local(keys["repository"]):
                 keys["repository"] = re.sub(r"^(?!\.\./)", "./", as_written(Path(keys["repository"]), holder))
             entries.append({key: keys[key] for key in (*_ORDER, *keys) if keys.get(key)})
@@ -75,7 +75,7 @@ def add(trees: Trees, files: QueueFiles, addition: Addition, notify: Notify) -> 
     return [entry["name"] for entry in entries]
 
 
-def _changes(trees: Trees, files: QueueFiles, addition: Addition, notify: Notify) -> list[_New]:
+def _changes(trees: Trees, files: QueueFiles, addition: Addition, notify: Notify) -> list[_NewEntry]:
     change = addition.change.strip()
     source = files.queues(components=[addition.component])[0].component.source
     source = source.model_copy(update={"tree": None, "submodules": "submodule" in addition.settings})
@@ -86,11 +86,11 @@ def _changes(trees: Trees, files: QueueFiles, addition: Addition, notify: Notify
         parts = Placement(target, target.record.tree, probe.model_copy(update={"file": file})).parts
         named = pull_request_of(parts[0].mail.message) if len(parts) == 1 else None
         link = f"{named[0]}/pull/{named[1]}" if named and named[0] else None
-        return [_New(re.sub(r"^\d{4}-", "", file.stem), {"upstream": link}, file)]
+        return [_NewEntry(re.sub(r"^\d{4}-", "", file.stem), {"upstream": link}, file)]
     if change.endswith((".patch", ".diff", ".mbox")):
         raise BadInput("there is no such file", change)
     own = module.repository if (module := target.module(folder_of(probe))) else None
-    home = located(addition.repository) if addition.repository else own
+    home = abspath(addition.repository) if addition.repository else own
     found = _range(trees, home, change, notify) if home and ".." in change else _named(trees, home, change, notify)
     for new in found:
         if addition.as_file or new.content == []:
@@ -103,7 +103,7 @@ def _changes(trees: Trees, files: QueueFiles, addition: Addition, notify: Notify
     return found
 
 
-def _range(trees: Trees, home: str, change: str, notify: Notify) -> list[_New]:
+def _range(trees: Trees, home: str, change: str, notify: Notify) -> list[_NewEntry]:
     ends = change.split("..")
     if len(ends) != 2 or not all(ends) or ends[1].startswith("."):
         raise BadInput(f"'{change}' is not a range of the form FROM..TO")
@@ -117,7 +117,7 @@ def _range(trees: Trees, home: str, change: str, notify: Notify) -> list[_New]:
     return [_picked(home, commit.id, commit.message) for commit in logged]
 
 
-def _named(trees: Trees, home: str | None, change: str, notify: Notify) -> list[_New]:
+def _named(trees: Trees, home: str | None, change: str, notify: Notify) -> list[_NewEntry]:
     patch = named_change(trees, [home] if home else [], change)
     home = patch.repository or home or ""
     if patch.pick:
@@ -127,16 +127,16 @@ def _named(trees: Trees, home: str | None, change: str, notify: Notify) -> list[
     link = f"{without_credentials(home).removesuffix('.git')}/pull/{number}" if home.startswith("http") else None
     keys = {"pull_request": number, "repository": home, "upstream": link}
     if pull.landed or pull.base:
-        return [_New(patch.name, keys, [] if pull.base else None)]
+        return [_NewEntry(patch.name, keys, [] if pull.base else None)]
     # Until it lands it may be force-pushed, so its commits are pinned.
     names = [patch.name] if len(pull.commits) == 1 else [f"{patch.name}-{n + 1}" for n in range(len(pull.commits))]
-    return [_New(name, {"pick": commit, **keys}) for name, commit in zip(names, pull.commits, strict=True)]
+    return [_NewEntry(name, {"pick": commit, **keys}) for name, commit in zip(names, pull.commits, strict=True)]
 
 
-def _picked(home: str, commit: str, message: str) -> _New:
+def _picked(home: str, commit: str, message: str) -> _NewEntry:
     link, number = pull_request_of(message) or (None, None)
     keys = {"pick": commit, "pull_request": number, "repository": home, "upstream": link and f"{link}/pull/{number}"}
-    return _New(re.sub(r"\(#\d+\)", "", message.partition("\n")[0]), keys)
+    return _NewEntry(re.sub(r"\(#\d+\)", "", message.partition("\n")[0]), keys)
 
 
 def _slug(title: str) -> str:
@@ -150,7 +150,7 @@ def _unused(name: str, taken: set[str]) -> str:
     return free
 
 
-def _refuse_twin(patches: list[Patch], keys: Mapping[str, Any]) -> None:
+def _refuse_duplicate(patches: list[Patch], keys: Mapping[str, Any]) -> None:
     kind = next(key for key in ("sha256", "pick", "pull_request") if keys.get(key))
     for patch in patches:
         if getattr(patch, kind) == keys[kind] and patch.submodule == keys.get("submodule"):

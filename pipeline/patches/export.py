@@ -19,7 +19,7 @@ from pipeline.sources import git
 from pipeline.sources.commits import Module
 from pipeline.sources.folders import ask
 from pipeline.sources.objects import Objects
-from pipeline.sources.remotes import FETCH, bare_repository, checked, fetch_commit, located, run_remote_git
+from pipeline.sources.remotes import FETCH, abspath, bare_repository, fetch_commit, run_remote_git, safe_word
 from pipeline.sources.trees import Trees
 
 
@@ -70,7 +70,7 @@ def export(trees: Trees, queues: Sequence[CellQueue], to: Destination, submodule
 
 
 def _check_destination(objects: Objects, to: Destination) -> None:
-    if objects.attempt("check-ref-format", f"refs/heads/{checked(to.branch)}").returncode:
+    if objects.attempt("check-ref-format", f"refs/heads/{safe_word(to.branch)}").returncode:
         raise BadInput(f"'{to.branch}' is not a valid name for a branch")
     if not to.exists and to.folder.exists() and any(to.folder.iterdir()):
         raise BadInput("expected a git repository, an empty folder or a new one", to.folder)
@@ -127,7 +127,8 @@ def _deliver(objects: Objects, module: Module, head: str, to: Destination) -> No
         git.output(ask(folder, "init", "--quiet"))
     git_dir = Path(git.text(git.output(ask(folder, "rev-parse", "--absolute-git-dir"))).strip())
     if not fresh and ask(folder, "cat-file", "-e", module.commit).returncode:
-        run_remote_git(objects, [*FETCH, "--", located(module.repository), module.commit], module.repository, git_dir)
+        words = [*FETCH, "--", abspath(module.repository), module.commit]
+        run_remote_git(objects, words, module.repository, git_dir)
     pin = f"{module.commit}\n".encode()
     with objects.scratch() as scratch:
         (bare_repository(scratch) / "shallow").write_bytes(pin)
@@ -139,4 +140,4 @@ def _deliver(objects: Objects, module: Module, head: str, to: Destination) -> No
         (git_dir / "shallow").write_bytes(pin)
     done = ask(folder, *(("checkout", "--quiet", "-B") if fresh else ("branch", "--force")), to.branch, head)
     if done.returncode:
-        raise BadInput(f"cannot write the branch '{to.branch}': {git.complaint(done)}", folder)
+        raise BadInput(f"cannot write the branch '{to.branch}': {git.error_text(done)}", folder)

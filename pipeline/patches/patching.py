@@ -54,7 +54,7 @@ def apply_patches(
         patched = apply_all(verify=False)
         return patched if patched.tree == tree or trees.has(patched.tree) else apply_all(verify=True)
 
-    return trees.healing(quickly, again=lambda: apply_all(verify=True))
+    return trees.with_repair(quickly, again=lambda: apply_all(verify=True))
 
 
 def outcomes_of(

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from pipeline.config.pins import Patch, Source
 from pipeline.errors import BadInput, MachineError
-from pipeline.patches.applying import Conflict, DiffStep, advance, apply, placed
+from pipeline.patches.applying import Conflict, DiffStep, advance, apply, locate
 from pipeline.patches.changes import OPEN_FOR_SECONDS, commit_of, diff_between, pull_of, tree_diff
 from pipeline.patches.diffs import Mail, hunks, read_mails
 from pipeline.record.sources import SourceRecord
@@ -173,7 +173,7 @@ class Placement:
     def _part(self, mail: Mail, merge: bool) -> PatchCommit:
         step, origin = DiffStep(mail.diff, folder_of(self._patch), merge=merge), self._patch.file or self._patch.name
         keep = selector(self._target.only)
-        return PatchCommit(mail, placed(self._objects, self._tree, step, keep, origin) if mail.diff else step)
+        return PatchCommit(mail, locate(self._objects, self._tree, step, keep, origin) if mail.diff else step)
 
     def parts_to_apply(self) -> list[PatchCommit]:
         """Skips the first commits of a series if the tree has them. They may overlap, so they are undone in reverse."""

@@ -78,12 +78,12 @@ class Refresher:
         for stage, tree in (("before-hipify", target.record.tree), ("after-hipify", hipified)):
             for patch in [patch for patch in patches if patch.stage == stage]:
                 if not tree:
-                    self._note(Refreshed(queue.name, patch.name, "not-checked", NEEDS_HIPIFY), patch)
+                    self._record_row(Refreshed(queue.name, patch.name, "not-checked", NEEDS_HIPIFY), patch)
                 elif not (tree := self._patch(queue, target, tree, patch)):
                     return False
         return True
 
-    def _note(self, row: Refreshed, patch: Patch) -> None:
+    def _record_row(self, row: Refreshed, patch: Patch) -> None:
         if patch.file and row.state not in ("rewritten", "conflict") and checksum_fault(patch):
             row.new_checksum = True
             with self.files.editing() as write:
@@ -102,28 +102,28 @@ class Refresher:
             return outcome.tree
         worktree = _worktree(self.trees, self.files, queue.name, patch)
         if outcome.there or not (patch.file or outcome.conflicts):
-            self._tidy(worktree)
-            self._note(Refreshed(*key, "already-there" if outcome.there else "unchanged", outcome.there), patch)
+            self._clear_unless_edited(worktree)
+            self._record_row(Refreshed(*key, "already-there" if outcome.there else "unchanged", outcome.there), patch)
             return outcome.tree
         self.done.pop(key, None)
         placement, mails = Placement(target, tree, patch), []
         for part in placement.parts_to_apply():
             if not (after := self._merged(target, tree, patch, part) or worktree.resolved(tree, part.step)):
                 row = Refreshed(*key, "conflict", outcome.detail, False, str(worktree.folder), worktree.unresolved())
-                self._note(row, patch)
+                self._record_row(row, patch)
                 return None
             mails += [self._rewritten(part, tree, after)] if after != tree else []
             tree = after
         if not mails and outcome.conflicts:
             self._drop(queue, patch)
         elif not mails:
-            self._note(Refreshed(*key, "already-there", "nothing is left of it after the merge"), patch)
+            self._record_row(Refreshed(*key, "already-there", "nothing is left of it after the merge"), patch)
         elif mails == [part.mail for part in placement.parts]:
-            self._note(Refreshed(*key, "unchanged"), patch)
+            self._record_row(Refreshed(*key, "unchanged"), patch)
         else:
             self._write(row := Refreshed(*key, "rewritten", new_checksum=True), patch, mails)
-            self._note(row, patch)
-        self._tidy(worktree)
+            self._record_row(row, patch)
+        self._clear_unless_edited(worktree)
         return tree
 
     def _drop(self, queue: CellQueue, patch: Patch) -> None:
@@ -140,7 +140,7 @@ class Refresher:
         kept = f"; its file stays at {patch.file}" if patch.file else ""
         self.done[queue.name, patch.name] = Refreshed(queue.name, patch.name, "dropped", detail + kept)
 
-    def _tidy(self, worktree: ConflictWorktree) -> None:
+    def _clear_unless_edited(self, worktree: ConflictWorktree) -> None:
         """Edits are kept, because other cells or another pin may still have the conflict."""
         if worktree.holds_edits():
             self.notify(f"keeping your edits in {worktree.folder}; 'patches refresh --abort' discards them")
@@ -163,7 +163,7 @@ class Refresher:
         diff = tree_diff(self.trees.objects, before, after, part.step.folder)
         diff = diff if b"\r\n" in part.step.diff else lf(diff)
         fits = apply(self.trees.objects, before, part.step).tree == after
-        if fits and not part.step.merge and _shape(diff) == _shape(part.step.diff):
+        if fits and not part.step.merge and _hunk_contents(diff) == _hunk_contents(part.step.diff):
             return part.mail
         return Mail(_DIFFSTAT.sub(b"", part.mail.header), diff)
 
@@ -189,5 +189,5 @@ class Refresher:
         write(entry.file, with_value(entry, key, value))
 
 
-def _shape(diff: bytes) -> list[tuple[int, list[bytes]]]:
+def _hunk_contents(diff: bytes) -> list[tuple[int, list[bytes]]]:
     return sorted((hunk.start, hunk.lines) for hunk in hunks(diff))

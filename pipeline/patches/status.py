@@ -62,7 +62,7 @@ def patch_status(
     queues = [queue.resolved(trees, notify) for queue in queues if queue.component.patches]
     columns = [column for ref in dict.fromkeys(refs or [PIN]) for column in _columns(trees, queues, ref.strip())]
     with ThreadPoolExecutor(4) as pool:
-        checked = list(pool.map(lambda c: trees.healing(lambda: _check(trees, c, hipified, notify)), columns))
+        checked = list(pool.map(lambda c: trees.with_repair(lambda: _check(trees, c, hipified, notify)), columns))
     return Status([row for one in checked for row in one.rows], [f for one in checked for f in one.findings])
 
 

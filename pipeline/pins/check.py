@@ -43,7 +43,7 @@ def check_pins(pins: Sequence[Pin], trusted: list[str], hosts: Hosts | None, tod
         if pin.unresolved:
             checker.report_unresolved(pin)
         else:
-            checker.result.findings += _looseness(pin)
+            checker.result.findings += _floating(pin)
     for pin in checker.commits:
         checker.check_owner(pin, trusted)
         checker.check_agreement(pin)
@@ -67,7 +67,7 @@ def _finding(pin: Pin, kind: str, message: str, *identity: str) -> Finding:
     )
 
 
-def _looseness(pin: Pin) -> Iterator[Finding]:
+def _floating(pin: Pin) -> Iterator[Finding]:
     if pin.kind in ("git", "patch") and pin.abbreviated:
         yield _finding(pin, "abbreviated", f"is pinned to the abbreviated id {pin.value}; write all 40 digits")
     elif pin.kind in ("git", "patch") and not pin.exact:

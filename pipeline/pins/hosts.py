@@ -17,7 +17,7 @@ from pipeline.sources.github import Commit
 from pipeline.sources.github_api import NotFound
 from pipeline.sources.history import expand_commit, history
 from pipeline.sources.pinned_by import file_in_commit, resolved
-from pipeline.sources.remotes import checked, remote_refs
+from pipeline.sources.remotes import remote_refs, safe_word
 from pipeline.sources.trees import Trees
 from pipeline.store.entries import Store
 
@@ -36,7 +36,7 @@ class Hosts:
 
     def tip(self, repository: str, ref: str) -> str | None:
         """The commit of a branch, or else of a tag."""
-        ask = partial(remote_refs, self._objects, repository, [checked(ref)], self._notify)
+        ask = partial(remote_refs, self._objects, repository, [safe_word(ref)], self._notify)
         refs = self._once((repository, ref), ask)
         return next((refs[name] for name in (f"refs/heads/{ref}", f"refs/tags/{ref}", ref) if name in refs), None)
 

@@ -101,7 +101,7 @@ def _points(matrix: Matrix) -> list[dict[str, str]]:
     axes = matrix.matrix.product
     if math.prod(map(len, axes.values())) + len(matrix.matrix.include) > MAX_CELLS:
         raise BadInput(f"the axes multiply to more than the limit of {MAX_CELLS:,} cells")
-    product = [_spelt(matrix, dict(zip(axes, values, strict=True))) for values in itertools.product(*axes.values())]
+    product = [_canonical(matrix, dict(zip(axes, row, strict=True))) for row in itertools.product(*axes.values())]
     varying = _varying(product)
     kept = [
         point
@@ -109,11 +109,11 @@ def _points(matrix: Matrix) -> list[dict[str, str]]:
         if axes and not any(_selects(matrix, rule, point, _cell_id(point, varying)) for rule in matrix.matrix.exclude)
     ]
     single = {axis: values[0] for axis, values in axes.items() if len(values) == 1 and axis not in _UNPREFIXED}
-    kept += [_spelt(matrix, single | point) for point in matrix.matrix.include]
+    kept += [_canonical(matrix, single | point) for point in matrix.matrix.include]
     return list({frozenset(point.items()): point for point in kept}.values())
 
 
-def _spelt(matrix: Matrix, point: Mapping[str, str]) -> dict[str, str]:
+def _canonical(matrix: Matrix, point: Mapping[str, str]) -> dict[str, str]:
     """The axes in their usual order and letter case."""
     axes = {"system": "linux"} | {axis: point[axis].lower() for axis in _UNPREFIXED if axis in point}
     if "gpu" in point:

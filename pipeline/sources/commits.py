@@ -11,7 +11,7 @@ from pipeline.redaction import without_credentials
 from pipeline.retries import Notify
 from pipeline.sources import git
 from pipeline.sources.objects import EMPTY_TREE, FOLDER, SUBMODULE, Entry, Objects
-from pipeline.sources.remotes import ensure_commit, is_local, located
+from pipeline.sources.remotes import abspath, ensure_commit, is_local
 
 PARALLEL_FETCHES = 8
 
@@ -27,7 +27,7 @@ class Inlined(Struct):
 
 
 def inlined(objects: Objects, repository: str, commit: str, notify: Notify, *, submodules: bool = True) -> Inlined:
-    repository = located(repository)
+    repository = abspath(repository)
     key = ("commit", without_credentials(repository), commit, submodules)
 
     def make() -> Inlined:
@@ -71,7 +71,7 @@ def _module_urls(objects: Objects, tree: str, repository: str) -> dict[str, str]
     declared = objects.blobs(tree, [".gitmodules"]).get(".gitmodules", b"")
     done = objects.attempt("config", "-z", "--list", "--no-includes", "--file", "-", data=declared)
     if done.returncode:
-        raise BadInput(f"the .gitmodules of {without_credentials(repository)} is not valid: {git.complaint(done)}")
+        raise BadInput(f"the .gitmodules of {without_credentials(repository)} is not valid: {git.error_text(done)}")
     settings = dict(row.partition("\n")[::2] for row in git.names(done.stdout))
     modules = [key.removesuffix(".path") for key in settings if key.endswith(".path")]
     return {

@@ -16,7 +16,7 @@ from pipeline.sources.folders import read_folder
 from pipeline.sources.history import expand_commit
 from pipeline.sources.objects import EMPTY_TREE
 from pipeline.sources.pinned_by import resolved
-from pipeline.sources.remotes import UnknownCommit, checked, remote_refs
+from pipeline.sources.remotes import UnknownCommit, remote_refs, safe_word
 from pipeline.sources.trees import Trees
 from pipeline.text import suggestion
 
@@ -25,12 +25,12 @@ __all__ = ["download", "fetch", "resolve_ref"]
 
 def fetch(trees: Trees, source: Source, *, only: Sequence[str] = (), notify: Notify = silent) -> SourceRecord:
     source = resolved(trees, source, notify)
-    record = trees.healing(lambda: _fetch(trees, source, only, notify))
+    record = trees.with_repair(lambda: _fetch(trees, source, only, notify))
     if only and record.tree == EMPTY_TREE:
         raise BadInput(f"no file of {record.location} matches 'only': {', '.join(only)}")
     if source.tree and source.tree != record.tree:
         raise BadInput(f"the content of {record.location} is the tree {record.tree}, but its pin says {source.tree}")
-    trees.made_by(record.tree, lambda: _fetch(trees, source, only, notify))
+    trees.register_fetch(record.tree, lambda: _fetch(trees, source, only, notify))
     return structs.replace(record, overridden=True, ref=source.ref) if isinstance(source, TriedSource) else record
 
 
@@ -50,7 +50,7 @@ def _fetch(trees: Trees, source: Source, only: Sequence[str], notify: Notify) ->
 
 def resolve_ref(trees: Trees, repository: str, ref: str | None, notify: Notify = silent) -> str:
     """The full id of a branch, a tag or a commit; without a `ref`, of the default branch."""
-    ref = checked((ref or "HEAD").strip())
+    ref = safe_word((ref or "HEAD").strip())
     if FULL_COMMIT.fullmatch(ref):
         return ref.lower()
     refs = remote_refs(trees.objects, repository, [re.sub(r"[~^:*?\[\\ ].*", "", ref) or "HEAD"], notify)

@@ -66,11 +66,11 @@ def attempt(
 
 def output(done: Done) -> bytes:
     if done.returncode:
-        raise MachineError(f"git {done.args[0]} failed: {complaint(done)}")
+        raise MachineError(f"git {done.args[0]} failed: {error_text(done)}")
     return done.stdout
 
 
-def complaint(done: Done) -> str:
+def error_text(done: Done) -> str:
     """What git said, on one line and without credentials."""
     lines = [re.sub(r"^(fatal|error): ", "", line.strip()) for line in text(done.stderr).splitlines()]
     said = [line for line in dict.fromkeys(lines) if line and not line.startswith("hint:")]

@@ -108,7 +108,7 @@ class Api:
                         return read(response)
                     if response.status_code >= 500:
                         raise Transient(failure(f"HTTP {response.status_code}")).after(retry_after(response.headers))
-                    raise self._refusal(response, what)
+                    raise self._error_of(response, what)
             except requests.RequestException as error:
                 kind = Unreachable if isinstance(error, requests.ConnectionError) else Transient
                 raise kind(failure(type(error).__name__)) from None  # the error's text may hold a signed address
@@ -116,7 +116,7 @@ class Api:
         # A POST that got no answer may have been carried out, and a second one would duplicate it.
         return retried(attempt, pauses=() if method == "POST" else PAUSES, sleep=pause)
 
-    def _refusal(self, response: requests.Response, what: str) -> BadInput | MachineError:
+    def _error_of(self, response: requests.Response, what: str) -> BadInput | MachineError:
         status = response.status_code
         if wait := _rate_limit_wait(response):
             advice = "try again then" if self._token else "set GITHUB_TOKEN for a higher one"

@@ -11,7 +11,7 @@ from pipeline.redaction import without_credentials
 from pipeline.retries import Notify, retried
 from pipeline.sources import git
 from pipeline.sources.objects import Objects
-from pipeline.sources.remotes import FETCH, OldServer, UnknownCommit, bare_repository, is_local, located, run_remote_git
+from pipeline.sources.remotes import FETCH, OldServer, UnknownCommit, abspath, bare_repository, is_local, run_remote_git
 from pipeline.store.digests import digest
 from pipeline.store.entries import remove_folder
 
@@ -55,7 +55,7 @@ class History:
 @contextmanager
 def history(objects: Objects, repository: str, notify: Notify, *tips: str) -> Iterator[History]:
     """Yields a history that has every ancestor of `tips` (full ids), or every branch and tag if none is given."""
-    repository = located(repository)
+    repository = abspath(repository)
     if is_local(repository):
         from urllib.request import url2pathname
 
@@ -94,7 +94,7 @@ def serves(objects: Objects, repository: str, commit: str, notify: Notify) -> bo
     def ask() -> bool:
         with objects.scratch() as folder, suppress(OldServer):
             try:
-                retried(lambda: _fetch(objects, located(repository), folder, ["--depth=1", commit]), notify)
+                retried(lambda: _fetch(objects, abspath(repository), folder, ["--depth=1", commit]), notify)
             except UnknownCommit:
                 return False
         return True

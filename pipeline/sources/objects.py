@@ -47,13 +47,13 @@ class Objects:
 
     @property
     def repository(self) -> Path:
-        if not self._whole():
+        if not self._is_intact():
             with self.store.lock("sources"):
-                if not self._whole():
+                if not self._is_intact():
                     self._create()
         return self._repository
 
-    def _whole(self) -> bool:
+    def _is_intact(self) -> bool:
         """With its settings damaged, git would refuse to work, or worse, convert line ends."""
         texts = {"info/attributes": _EXACT_BYTES, "config": _CONFIG, "HEAD": "ref: refs/heads/"}
         try:
@@ -107,7 +107,7 @@ class Objects:
         if done.returncode and _DAMAGE.search(said) and not re.search("No space left|quota|Permission denied", said):
             self._drop_damaged()
             raise DamagedCache(
-                f"the source cache in {self.root} was damaged ({git.complaint(done)}). "
+                f"the source cache in {self.root} was damaged ({git.error_text(done)}). "
                 "The damaged part is removed; run the command again"
             )
 
@@ -175,14 +175,14 @@ class Objects:
 
     def recall(self, key: object, kind: type[Value]) -> Value | None:
         try:
-            checksum, _, content = self._note(key).read_bytes().partition(b"\n")
+            checksum, _, content = self._memo_file(key).read_bytes().partition(b"\n")
         except FileNotFoundError:
             return None
         return msgspec.json.decode(content, type=kind) if checksum == digest(content).encode() else None
 
     def remember(self, key: object, value: object) -> None:
         content = msgspec.json.encode(value)
-        write_atomically(self._note(key), digest(content).encode() + b"\n" + content)
+        write_atomically(self._memo_file(key), digest(content).encode() + b"\n" + content)
 
     def once(
         self, key: object, kind: type[Value], make: Callable[[], Value], valid: Callable[[Value], bool] = lambda _: True
@@ -195,7 +195,7 @@ class Objects:
                 self.remember(key, value)
             return value
 
-    def _note(self, key: object) -> Path:
+    def _memo_file(self, key: object) -> Path:
         return self.root / "notes-1" / digest(key)[:32]
 
 

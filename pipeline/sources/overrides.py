@@ -12,7 +12,7 @@ from pipeline.errors import BadInput
 from pipeline.redaction import without_credentials
 from pipeline.sources.fetch import resolve_ref
 from pipeline.sources.pinned_by import NotPinned, resolved
-from pipeline.sources.remotes import UnknownCommit, checked, is_local, located
+from pipeline.sources.remotes import UnknownCommit, abspath, is_local, safe_word
 from pipeline.sources.trees import Trees
 from pipeline.text import suggestion
 
@@ -113,15 +113,15 @@ def named_source(trees: Trees | None, value: str, flag: str = "--source") -> Tri
     if is_local(value) and Path(value).expanduser().exists():
         return TriedSource(path=Path(value).expanduser().resolve())
     if re.fullmatch(r"sha256=[0-9a-fA-F]{64}", ref):
-        return TriedSource(url=checked(location), sha256=ref[7:])
+        return TriedSource(url=safe_word(location), sha256=ref[7:])
     if is_local(location) and not location.startswith("file://") and not Path(location).expanduser().exists():
         raise BadInput(f"{flag}: '{location}' is neither a folder, a file nor the URL of a repository")
     if re.search(r"\.(whl|zip|tgz|tar(\.\w+)?)$", location):
         raise BadInput(f"{flag}: an archive's URL needs its checksum, as in URL#sha256=HEX")
     if mark and not ref:
         raise BadInput(f"{flag}: a branch, tag or commit must follow the '#' in '{without_credentials(value)}'")
-    repository = located(location)
-    commit = resolve_ref(trees, repository, ref or None) if trees else checked(ref or "HEAD")
+    repository = abspath(location)
+    commit = resolve_ref(trees, repository, ref or None) if trees else safe_word(ref or "HEAD")
     return TriedSource.model_construct(repository=repository, commit=commit, ref=ref or "HEAD")
 
 
@@ -130,7 +130,7 @@ def named_change(trees: Trees | None, homes: Sequence[str], value: str, *, rever
     repository, number = None, re.fullmatch(r"#(\d{1,9})|(\d{1,6})", value)
     pull = int(number[1] or number[2]) if number else None
     if link := _LINK.fullmatch(value):
-        repository, pull, value = checked(link[1]), int(link[2]) if link[2] else None, link[3] or value
+        repository, pull, value = safe_word(link[1]), int(link[2]) if link[2] else None, link[3] or value
     homes = [repository] if repository else homes
     if not homes:
         raise BadInput(f"the source is not a repository, so '{value}' names nothing; give its link instead")
@@ -138,7 +138,7 @@ def named_change(trees: Trees | None, homes: Sequence[str], value: str, *, rever
         if revert or not pull:
             raise BadInput(f"'{value}' is not {'a commit id of 7 digits or more' if revert else 'a pull request'}")
         return Patch(name=f"pr-{pull}", pull_request=pull, repository=repository)
-    kind, commit = "revert" if revert else "pick", _commit(trees, homes, checked(value))
+    kind, commit = "revert" if revert else "pick", _commit(trees, homes, safe_word(value))
     label = commit[:12] if FULL_COMMIT.fullmatch(commit) else re.sub(r"[^\w.+-]", "-", commit)
     fields: dict[str, Any] = {"name": f"{kind}-{label}", kind: commit}
     return Patch.model_construct(**fields, repository=repository)

@@ -29,7 +29,7 @@ def resolved(trees: Trees, source: Source, notify: Notify = silent, file_at: Fil
         return source
     if not isinstance(source, DependentSource):
         raise BadInput("only the source of a component can have 'pinned_by'")
-    torch = _holder_of_pins(trees, source.torch, notify)
+    torch = _source_with_pins(trees, source.torch, notify)
     try:
         pins = named_pins(_reader(trees, torch, notify, file_at), source.component, source.repository)
     except MachineError as fault:
@@ -58,7 +58,7 @@ def resolved(trees: Trees, source: Source, notify: Notify = silent, file_at: Fil
     return source.model_copy(update={"repository": repository, "commit": commit})
 
 
-def _holder_of_pins(trees: Trees, torch: Source, notify: Notify) -> Source:
+def _source_with_pins(trees: Trees, torch: Source, notify: Notify) -> Source:
     """A wheel given with `--source` has no pin files, so they are read from the commit that it was built from."""
     if not (isinstance(torch, TriedSource) and torch.replaces and wheel_project(torch)):
         return torch

@@ -35,7 +35,7 @@ class OldServer(MachineError):
     """The server supports neither a fetch by commit id nor a shallow one."""
 
 
-def checked(word: str) -> str:
+def safe_word(word: str) -> str:
     if not word or word.startswith("-") or re.search(r"[\x00-\x1f]", word):
         raise BadInput(f"{without_credentials(word)!r} is empty, starts with '-' or holds a control character")
     return word
@@ -45,9 +45,9 @@ def is_local(repository: str) -> bool:
     return not Address.of(repository).host and ("://" not in repository or repository.startswith("file://"))
 
 
-def located(repository: str) -> str:
+def abspath(repository: str) -> str:
     """Makes a local path absolute, because git runs in the cache's folder."""
-    is_path = is_local(checked(repository)) and not repository.startswith("file://")
+    is_path = is_local(safe_word(repository)) and not repository.startswith("file://")
     return str(Path(repository).expanduser().resolve()) if is_path else repository
 
 
@@ -75,11 +75,11 @@ def run_remote_git(
             except BaseException:
                 _kill(process)
                 raise
-        answered = _answered(trace)
+        answered = _server_answered(trace)
     if not process.returncode:
         return out
     done = git.Done(list(words), process.returncode, out, err)
-    said, cause = git.text(done.stderr), git.complaint(done)
+    said, cause = git.text(done.stderr), git.error_text(done)
     if re.search(r"(loose|packed) object .* is corrupt|object file .* is empty|failed to read delta base", said):
         objects.check_health(done)
     if _OLD_SERVER.search(said):
@@ -93,7 +93,7 @@ def run_remote_git(
     raise (Transient if answered else Unreachable)(f"cannot reach {shown}: {cause}")
 
 
-def _answered(trace: Path) -> bool:
+def _server_answered(trace: Path) -> bool:
     return trace.exists() and b"< " in trace.read_bytes()
 
 
@@ -104,7 +104,7 @@ def _await(objects: Objects, process: subprocess.Popen[bytes], trace: Path, show
         with suppress(subprocess.TimeoutExpired):
             return process.communicate(timeout=0.25)
         objects.store.while_waiting()
-        answered = answered or _answered(trace)
+        answered = answered or _server_answered(trace)
         if not answered and time.monotonic() > deadline:
             raise Unreachable(f"cannot reach {shown}: no answer in {CONTACT_SECONDS} s; check the network and proxy")
 
@@ -134,7 +134,7 @@ def ensure_commit(objects: Objects, repository: str, commit: str, notify: Notify
 
 def fetch_commit(objects: Objects, repository: str, commit: str, notify: Notify, *, depth: int = 1) -> None:
     """Brings the commit's tree into the cache, and with a `depth` of 2 its parent's."""
-    repository = located(repository)
+    repository = abspath(repository)
     shown = without_credentials(repository)
     notify(f"fetching {shown} at {commit[:12]}")
     # Forks share their name and most of their files, so one fork's commit shrinks the download of another's.
@@ -174,7 +174,7 @@ def _fetch_everything(objects: Objects, repository: str) -> None:
 
 def remote_refs(objects: Objects, repository: str, patterns: Sequence[str], notify: Notify) -> dict[str, str]:
     """The commit of each ref whose name ends in one of the patterns. Tags are peeled."""
-    words = ["ls-remote", "--", located(repository), *patterns, *(f"{pattern}^{{}}" for pattern in patterns)]
+    words = ["ls-remote", "--", abspath(repository), *patterns, *(f"{pattern}^{{}}" for pattern in patterns)]
     listing = retried(lambda: run_remote_git(objects, words, repository, objects.repository), notify)
     rows = (line.split("\t") for line in git.text(listing).splitlines())
     return {name.removesuffix("^{}"): commit for commit, name in rows}

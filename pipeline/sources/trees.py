@@ -47,11 +47,11 @@ class Trees:
     def has(self, tree: str) -> bool:
         return self.objects.has(tree)
 
-    def made_by(self, tree: str, make: Callable[[], object]) -> None:
+    def register_fetch(self, tree: str, make: Callable[[], object]) -> None:
         """Registers how to fetch `tree` again if its objects turn out to be damaged."""
         self._makers.setdefault(tree, make)
 
-    def healing(self, work: Callable[[], Value], again: Callable[[], Value] | None = None) -> Value:
+    def with_repair(self, work: Callable[[], Value], again: Callable[[], Value] | None = None) -> Value:
         """If `work` meets a damaged object, fetches every registered tree again and tries once more."""
         try:
             return work()
@@ -62,7 +62,7 @@ class Trees:
 
     def checkout(self, tree: str, folder: Path, *, keep_untracked: bool = False) -> None:
         """Makes `folder` equal the tree. A file that is already right keeps its time."""
-        self.healing(lambda: self._checkout(tree, folder.absolute(), keep_untracked))
+        self.with_repair(lambda: self._checkout(tree, folder.absolute(), keep_untracked))
 
     def _checkout(self, tree: str, folder: Path, keep_untracked: bool) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -131,17 +131,18 @@ class Trees:
             busy.unlink()
 
     def read(self, tree: str, path: str) -> bytes | None:
-        return self.healing(lambda: self.objects.blobs(tree, [path]).get(path))
+        return self.with_repair(lambda: self.objects.blobs(tree, [path]).get(path))
 
     def files(self, tree: str) -> list[str]:
-        return self.healing(lambda: list(self.objects.entries(tree)))
+        return self.with_repair(lambda: list(self.objects.entries(tree)))
 
     def submodules(self, commit: str) -> tuple[str, ...]:
         """The folder of each submodule of a commit, with a slash at its end."""
         return tuple(f"{path}/" for path, entry in self.objects.entries(commit).items() if entry.mode == SUBMODULE)
 
     def changed(self, before: str, after: str) -> list[str]:
-        return git.names(self.healing(lambda: self.objects.run("diff-tree", "-r", "-z", "--name-only", before, after)))
+        words = ("diff-tree", "-r", "-z", "--name-only", before, after)
+        return git.names(self.with_repair(lambda: self.objects.run(*words)))
 
     def edited_in_place(self, before: str, after: str) -> set[str] | None:
         """The regular files with new contents. None if anything else differs: a name, a mode or a link."""
@@ -150,7 +151,7 @@ class Trees:
         return set(fields[1::2]) if modes <= {("100644", "100644"), ("100755", "100755")} else None
 
     def diff(self, before: str, after: str) -> str:
-        return git.text(self.healing(lambda: self.objects.run("diff-tree", "-p", before, after)))
+        return git.text(self.with_repair(lambda: self.objects.run("diff-tree", "-p", before, after)))
 
     def subset(self, tree: str, globs: Sequence[str]) -> str:
         def make() -> str:
@@ -163,7 +164,7 @@ class Trees:
         """Writes a .tar.gz that depends on the tree alone, and that `fetch` turns back into it."""
         from pipeline.sources.archives import write_archive
 
-        self.healing(lambda: write_archive(self.objects, tree, archive))
+        self.with_repair(lambda: write_archive(self.objects, tree, archive))
 
 
 def _is_damaged(index: Path) -> bool:
