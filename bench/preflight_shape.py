@@ -5,9 +5,11 @@ headers, 36 links and 51 custom commands, one of which takes 40 s.
 """
 
 import io
+import math
 import random
 import tarfile
 from collections.abc import Iterator, Mapping
+from dataclasses import astuple
 from pathlib import Path
 
 from bench.measure import Cost, Row
@@ -182,13 +184,14 @@ def open_bench(folder: Path, scale: float) -> Bench:
 
 
 def single_changes(bench: Bench) -> Iterator[Row]:
-    call, few = bench.appended("aten/cpu/op0.cpp", _LEFT_OUT), len(bench.inventory.objects) // 50
+    call = bench.appended("aten/cpu/op0.cpp", _LEFT_OUT)
+    few = range(1, max(2, math.ceil(0.02 * len(bench.inventory.objects))))
     cases: list[tuple[str, Mapping[str, str], str, range, int, int]] = [
         ("no change", {}, "no-fault-found", range(1), 5, 500),
         ("one .cpp", bench.appended("aten/cpu/op0.cpp", "int added;\n"), "no-fault-found", range(1, 2), 15, 500),
         ("one .cu", bench.appended("aten/hip/k0.cu", "int added;\n"), "no-fault-found", range(1, 2), 15, 500),
         ("a call to a function that is left out", call, "will-fail", range(1, 2), 15, 500),
-        ("that, and a common header", call | bench.appended(CORE, "// edit\n"), "will-fail", range(few + 2), 20, 600),
+        ("that, and a common header", call | bench.appended(CORE, "// edit\n"), "will-fail", few, 20, 600),
     ]
     for name, edits, verdict, compiled, cpu, megabytes in cases:
         spent, record = bench.preflight(edits)
@@ -200,19 +203,20 @@ def single_changes(bench: Bench) -> Iterator[Row]:
 
 
 def changed_functions(bench: Bench) -> Row:
-    """Only the first seed starts with no checkout, and the row has the highest cost of any."""
+    """Only the first seed starts with no checkout, and the row has the highest figures of any."""
     results: list[tuple[Spent, Preflight]] = []
     for number in random.Random(1).sample(range(_FUNCTIONS), SEEDS):
         header = bench.text(CORE).replace(_function(number), _function(number, "int size, int stride"))
         results.append(bench.preflight({CORE: header}, fresh=not results))
     cells = [record.cells[0] for _, record in results]
     counts = sorted(cell.checked.compiled for cell in cells)
-    found = sum(cell.verdict == "will-fail" and cell.checked.compiled < cell.checked.stale / 20 for cell in cells)
+    broken = (record.cells[0].checked for _, record in results if any(f.kind == "compile" for f in record.findings))
+    found = sum(checked.compiled < checked.stale / 20 for checked in broken)
     work = (
         f"a header's function breaks one user: will fail under 5% in {found} of {SEEDS} seeds; compiled"
         f" {counts[0]} to {counts[-1]}, median {counts[SEEDS // 2]}, of {cells[0].checked.stale:,} stale"
     )
-    spent = max((spent for spent, _ in results), key=lambda spent: spent.cpu)
+    spent = Spent(*map(max, zip(*(astuple(spent) for spent, _ in results), strict=True)))
     return _row(work, spent, f"{SEEDS - 1} of {SEEDS} seeds", found >= SEEDS - 1, 20, 600)
 
 
