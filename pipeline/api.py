@@ -1,6 +1,7 @@
 """The Python API. docs/api.md describes it; every other module is internal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,7 +16,6 @@ from pipeline.record.comparison import Comparison
 from pipeline.record.findings import Finding
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import Run
-from pipeline.text import listed
 
 __all__ = [
     "Audit",
@@ -51,6 +51,14 @@ class Build(NamedTuple):
 class Audit(NamedTuple):
     files: list[FileAudit]
     findings: list[Finding]
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
+        raise BadInput(str(error.strerror), error.filename) from error
 
 
 def load_matrix(matrix: StrPath = "default") -> Matrix:
@@ -102,6 +110,7 @@ def read_run(run: StrPath) -> Run:
     return RunFolder.at(Path(run)).read()
 
 
+@_reading()
 def compare(before: StrPath, after: StrPath) -> Comparison:
     """Lists the test transitions between two runs, JUnit files, or folders of them."""
     from pipeline.suites import sides
@@ -109,7 +118,14 @@ def compare(before: StrPath, after: StrPath) -> Comparison:
     return sides.compare(fspath(before), fspath(after))
 
 
-def diagnose(*logs: StrPath, source: StrPath | None = None, failed: bool = False) -> list[Finding]:
+@_reading()
+def diagnose(
+    *logs: StrPath,
+    source: StrPath | None = None,
+    build: StrPath | None = None,
+    rules: StrPath | Sequence[StrPath] = (),
+    failed: bool = False,
+) -> list[Finding]:
     """Finds the root causes in log files, folders or archives. With `source`, missing symbols are explained."""
     from pipeline.diagnose.inputs import open_logs
     from pipeline.diagnose.logs import diagnose_logs, in_order
@@ -118,24 +134,41 @@ def diagnose(*logs: StrPath, source: StrPath | None = None, failed: bool = False
 
     if not logs:
         raise BadInput("no log was given")
-    tree, rules = None if source is None else Path(source), load_rules([])
-    check_trees(tree, None)
-    names = [fspath(log) for log in logs]
-    found = (diagnose_logs(open_logs(Path(log), log), log, rules, failed=failed) for log in names)
-    return with_sources(in_order(finding for findings in found for finding in findings), tree, None)
+    trees = [None if tree is None else Path(tree) for tree in (source, build)]
+    check_trees(*trees)
+    in_force = load_rules(_paths(rules))
+    names = dict.fromkeys(map(fspath, logs))
+    found = (diagnose_logs(open_logs(Path(log), log), log, in_force, failed=failed) for log in names)
+    return with_sources(in_order(finding for findings in found for finding in findings), *trees)
 
 
+@_reading()
 def audit(
-    *files: StrPath, provided_by: Sequence[StrPath] = (), targets: Sequence[str] = (), kernels: Sequence[str] = ()
+    *files: StrPath,
+    provided_by: StrPath | Sequence[StrPath] = (),
+    targets: Sequence[str] = (),
+    kernels: Sequence[str] = (),
+    expect: Sequence[str] = (),
+    preloads: Sequence[str] = (),
 ) -> Audit:
     """Lists the targets, kernels and unresolved symbols of wheels, libraries and objects, and what is wrong."""
-    from pipeline.binaries import audit as binaries
-    from pipeline.binaries.checks import findings
+    from pipeline.binaries.request import audit_files
 
-    audits = binaries.audit(list(map(Path, files)), provided_by=list(map(Path, provided_by)))
-    if not audits:
-        raise BadInput(f"there is no binary in {listed(fspath(file) for file in files)}")
-    return Audit(audits, findings(audits, targets=_words(targets), kernels=_words(kernels)))
+    if not files:
+        raise BadInput("no file was given")
+    audits, findings = audit_files(
+        _paths(files),
+        provided_by=_paths(provided_by),
+        targets=_words(targets),
+        kernels=_words(kernels),
+        expect=_words(expect),
+        preloads=_words(preloads),
+    )
+    return Audit(audits, findings)
+
+
+def _paths(given: StrPath | Sequence[StrPath]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | PathLike) else list(map(Path, given))
 
 
 def _words(given: Sequence[str]) -> Sequence[str]:

@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,8 +23,17 @@ def test_every_function_on_one_project(tmp_path):
 
     [finding] = api.diagnose(folder / run.findings[0].input, source=project.source)
     assert (finding.kind, "WITH_PEAK" in " ".join(finding.explanation)) == ("link", True)
-    files, findings = api.audit(folder / "cells/linux-cpu-flavourfull/meter/artifacts", targets=["gfx942"])
-    assert ([file.unresolved for file in files], len(findings)) == ([[]], 1)
+    (built := tmp_path / "built").mkdir()
+    (built / "CMakeCache.txt").write_text("WITH_PEAK:BOOL=OFF\n")
+    [finding] = api.diagnose(folder / run.findings[0].input, source=project.source, build=built)
+    assert "`WITH_PEAK` is OFF" in " ".join(finding.explanation)
+    (rules := tmp_path / "rules.yaml").write_text("rules: [{name: mine, kind: ours, text: peak}]")
+    assert api.diagnose(folder / run.findings[0].input, rules=rules)[0].kind == "ours"
+
+    artifacts = folder / "cells/linux-cpu-flavourfull/meter/artifacts"
+    files, findings = api.audit(artifacts, targets=["gfx94X-dcgpu"], provided_by=str(artifacts))
+    assert [file.unresolved for file in files] == [[]]
+    assert [finding.message for finding in findings] == ["no file has device code for gfx942, nor for any other target"]
 
 
 @pytest.mark.parametrize(
@@ -32,7 +42,10 @@ def test_every_function_on_one_project(tmp_path):
         lambda path: api.load_matrix(path / "absent.yaml"),
         lambda path: api.read_run(path),
         lambda path: api.audit(path),
+        lambda path: api.audit(sys.executable, expect="library"),
         lambda path: api.diagnose(),
+        lambda path: api.diagnose(path / "absent.log"),
+        lambda path: api.diagnose(__file__, build=path),
         lambda path: api.build(api.load_matrix(), executor="podman"),
         lambda path: api.build(api.load_matrix(), jobs=0),
     ],

@@ -33,6 +33,7 @@ class _File:
     code: list[DeviceCode] = field(default_factory=list)
     split: kpack.Reference | None = None
     packed: list[tuple[str, DeviceCode]] | None = None  # of a kpack archive, with each library's key
+    undecided: list[Undecided] = field(default_factory=list)
 
 
 def audit(
@@ -64,7 +65,7 @@ def audit(
             results.append(result := _device_code(file))
             _add_symbols(result, binary, resolutions[binary], binaries, "found" if environment else "given")
             if binary.is_linked and binary.symbols.format == "elf":
-                _add_libraries(result, binary, resolutions[binary])
+                _add_libraries(result, binary, resolutions[binary], real=bool(environment))
                 result.preloads = preloaded[binary.package]
                 _add_platform(result, binary, resolutions[binary], platform_tag)
     return results
@@ -81,8 +82,9 @@ def _read(found: Input, split_keys: set[str] | None = None) -> _File:
         if kpack.is_archive(head):
             file.packed = list(kpack.device_code(data, split_keys))
             file.code = [code for _, code in file.packed]
-        elif split_keys is None:
-            file.code, file.split = list(device.device_code(data, found.file.parent)), device.kpack_reference(data)
+        else:
+            file.code = list(device.device_code(data, found.file.parent)) if split_keys is None else []
+            file.split = device.kpack_reference(data)
     return file
 
 
@@ -102,6 +104,15 @@ def _join_split_libraries(files: list[_File], dependencies: list[_File]) -> set[
             if code := [code for key, code in archive.packed or () if file.split and key == file.split.kernel_name]:
                 joined.add(archive.binary)
                 file.code += code if _finds_archive(file, archive.binary) else []
+    # Beside host code, an archive's code counts only if a library will load it. By itself, it is listed as it is.
+    if any(file.binary.is_linked for file in (*files, *dependencies)):
+        for archive in archives:
+            keys = {
+                file.split.kernel_name for file in dependencies if file.split and _finds_archive(file, archive.binary)
+            }
+            archive.code = [code for key, code in archive.packed or () if key in keys]
+            if not archive.code:
+                archive.undecided.append(Undecided("no library here loads this archive, so its code does not count"))
     return joined
 
 
@@ -123,6 +134,7 @@ def _device_code(file: _File) -> FileAudit:
         targets=sorted({gfx.plain(target) for target, _ in file.code}),
         target_ids=sorted({target for target, _ in file.code}),
         kpack_paths=file.split.kpack_search_paths if file.split else [],
+        undecided=file.undecided,
         kernels=sorted(unique.values(), key=lambda kernel: (kernel.target, kernel.name)),
     )
 
@@ -147,7 +159,7 @@ def _add_symbols(result: FileAudit, binary: Binary, found: Resolution, others: l
             result.not_linked |= {demangle(raw): other.name for raw in names if not binary.symbols.needed[raw].version}
 
 
-def _add_libraries(result: FileAudit, binary: Binary, found: Resolution) -> None:
+def _add_libraries(result: FileAudit, binary: Binary, found: Resolution, *, real: bool) -> None:
     for name, reason in found.faults.items():
         if may_have_a_launcher(binary):
             result.undecided.append(Undecided(f"it finds {name} only if LD_LIBRARY_PATH is set for it: {reason}"))
@@ -156,7 +168,7 @@ def _add_libraries(result: FileAudit, binary: Binary, found: Resolution) -> None
     result.unprovided_libraries = [
         name
         for name, other in found.links.items()
-        if name not in found.faults and not _is_provided(name, other, binary)
+        if name not in found.faults and not _is_provided(name, other, binary, real=real)
     ]
     paths = [*binary.symbols.search_path, *(name for name in binary.symbols.libraries if "/" in name)]
     result.builder_paths = [
@@ -166,8 +178,12 @@ def _add_libraries(result: FileAudit, binary: Binary, found: Resolution) -> None
     ]
 
 
-def _is_provided(name: str, library: Binary | None, binary: Binary) -> bool:
-    if manylinux.is_system_library(name) or providers.is_gpu_stack(name):
+def _is_provided(name: str, library: Binary | None, binary: Binary, *, real: bool) -> bool:
+    if manylinux.is_system_library(name) or providers.is_driver(name):
+        return True
+    if real and not library:
+        return False
+    if providers.is_gpu_stack(name):
         return True
     if library:  # a wheel's users do not have the toolchain's system
         return library.source != "builder" and not (library.source == "system" and binary.wheel)

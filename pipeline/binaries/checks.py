@@ -30,6 +30,7 @@ def findings(
     present = [target for target in wanted if any(gfx.serves(have, target) for have in built)]
     found = _load_faults(audits) + _unresolved(audits) + merge_findings(_optional(audits, expect))
     found += [_missing_target(target, built, audits) for target in wanted if target not in present]
+    found += _without_archives(audits) if present else ()
     if present or not wanted:
         due = present or [target for target in built if target.startswith(("gfx", "sm_"))]
         found += _missing_kernels([kernel for file in audits for kernel in file.kernels], due, kernels)
@@ -104,6 +105,14 @@ def _missing_target(target: str, built: list[str], audits: Sequence[FileAudit]) 
     if split := next((file for file in audits if file.kpack_paths), None):
         has += f"; {split.path} is split, so give its archive {listed(split.kpack_paths)} too"
     return _expectation("target", target, f"no file has device code for {target}, {has}")
+
+
+def _without_archives(audits: Sequence[FileAudit]) -> Iterator[Finding]:
+    """Another file's code cannot stand in for a split library's."""
+    for file in audits:
+        if file.kpack_paths and not file.targets:
+            message = f"is split, and no file has its device code; give its archive {listed(file.kpack_paths)} too"
+            yield _of_file(file, "audit", "archive", file.path.rpartition("!")[2], message)
 
 
 def _missing_kernels(kernels: list[Kernel], targets: list[str], globs: Iterable[str]) -> Iterator[Finding]:

@@ -19,6 +19,10 @@ Source = Literal["audited", "dependency", "system", "builder"]  # "builder": onl
 ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 # Python links these. Before glibc 2.34, the last four were not part of libc.
 _IN_EVERY_PROCESS = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1", "librt.so.1")
+_NOT_IN_THE_BUILD = (
+    "neither the toolchain nor the Python environment has it; install it there, "
+    "or add its folder to LD_LIBRARY_PATH in the component's env"
+)
 
 
 @dataclass(eq=False)
@@ -118,19 +122,24 @@ class Loader:
         modes = {binary: preload_mode(binary) for binary in self._binaries if binary.package in packages}
         preloaded = [binary for binary, mode in modes.items() if mode is not None]
         process.by_name = {binary.symbols.soname: binary for binary in preloaded if binary.symbols.soname}
+        globs = sorted({glob for package in packages for glob in package.preloads.outside})
+        absent = self._open_real(self._environment, globs, root, process) if self._environment else globs
         for binary in preloaded:
             self._open(binary, process, visible=bool(modes[binary]))
-        names = sorted({glob for package in packages for glob in package.preloads.outside})
-        if self._environment:
-            # Asking for the root's libraries at the same time saves a step in the toolchain.
-            wanted = [*_IN_EVERY_PROCESS, *filter(manylinux.is_system_library, root.symbols.libraries), *names]
-            found = self._environment.find(wanted, ())
-            for name in (*_IN_EVERY_PROCESS, *names):
-                if name in found and found[name].symbols.machine == root.symbols.machine:
-                    self._open(found[name], process)
-            names = [name for name in names if name not in found]
-        process.absent += [name.removesuffix("*") for name in names]
+        process.absent += [glob.removesuffix("*") for glob in absent]
         return process
+
+    def _open_real(self, environment: Environment, globs: list[str], root: Binary, process: Process) -> list[str]:
+        """Loads the libraries of every process, and those that `globs` name. Returns the globs that match none."""
+        plain = {glob: glob.removesuffix("*") for glob in globs}  # a toolchain is searched only by name
+        # Asking for the root's libraries at the same time saves a step in the toolchain.
+        wanted = [*_IN_EVERY_PROCESS, *filter(manylinux.is_system_library, root.symbols.libraries), *globs]
+        found = dict(environment.find(wanted, ()))
+        found |= environment.find([plain[glob] for glob in globs if glob not in found], ())
+        for name in (*_IN_EVERY_PROCESS, *globs, *plain.values()):
+            if name in found and found[name].symbols.machine == root.symbols.machine:
+                self._open(found[name], process)
+        return [glob for glob in globs if glob not in found and plain[glob] not in found]
 
     def _hosts(self, root: Binary) -> list[Binary]:
         """The files whose symbols need no link: a program that may load a plugin, and a file given by itself."""
@@ -178,6 +187,8 @@ class Loader:
         for binary, name in wanted:
             if name in found and found[name].symbols.machine == binary.symbols.machine:
                 process.links[binary][name] = process.by_name.setdefault(name, found[name])
+            elif name not in found and binary.source == "audited" and providers.is_gpu_stack(name):
+                process.faults.setdefault((binary, name), _NOT_IN_THE_BUILD)
 
     def _find(self, name: str, chain: list[Binary], process: Process) -> Binary | None:
         binary = chain[0]

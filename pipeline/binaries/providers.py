@@ -73,11 +73,13 @@ _ROCM = Family(
 )
 _CUDA_NAMES = r"_*cu(da)?[A-Z]|cu(blas|dnn|dss|fft|pti|rand|solver|sparse|tensor)|p?nccl|nv(rtc|tx|ml|Jit|jpeg|shmem)"
 _CUDA = Family(
-    r"cuda|cu(dart|blas|dnn|dss|fft|file|pti|rand|solver|sparse|tensor).*"
-    r"|nccl|nv(rtc|ToolsExt|JitLink|jpeg|shmem|idia-ml).*",
+    r"cu(dart|blas|dnn|dss|fft|file|pti|rand|solver|sparse|tensor).*"
+    r"|nccl|nv(rtc|ToolsExt|JitLink|jpeg|shmem).*",
     c=_CUDA_NAMES,
     cpp=_CUDA_NAMES,
 )
+# These come with the machine's driver, so no toolchain or image has them.
+_DRIVER = Family(r"cuda|nvidia-(ml|encode)|nvcuvid", c=r"cu([A-Z]|dbg|vid)|nvml|NvEnc")
 # ROCm's packages bring their own builds of these, as librocm_sysdeps_NAME.
 _C_WITH_A_PREFIX = tuple(
     Family(f"(rocm_sysdeps_(lib)?)?{library}", c=names)
@@ -107,7 +109,7 @@ _TORCH_NAMES = (
     r"|pybind11|pytorch_flash|at_cuda_detail|cutlass\w*|thrust|cub|nlohmann)::"
     r"|_?TH|Packed|PyTorch|DynamicLibrary|libshm_|register_\w+_params|operator"
 )
-_TORCH_LOADS = (_ROCM, _CUDA, _OPENMP)
+_TORCH_LOADS = (_ROCM, _CUDA, _DRIVER, _OPENMP)
 _TORCH = Family(r"torch(_(hip|cuda|python|cuda_linalg|nvshmem))?", _ANYTHING, _TORCH_NAMES, _TORCH_LOADS)
 # Only libtorch_hip and libtorch_cuda define at::hip and at::cuda. The libraries that they link do not.
 _GPU_ONLY = r"(?!at::(hip|cuda)::)"
@@ -121,7 +123,7 @@ _TORCH_CORE = Family(
 _TORCH_FAMILIES = (_TORCH, _TORCH_CORE)
 FROM_THE_PROGRAM = (_PYTHON, _INSTRUMENTS)  # no library links these
 _RUNTIMES = (GLIBC, CPP_RUNTIME, *FROM_THE_PROGRAM, _OPENMP)
-_FAMILIES = (*_RUNTIMES, _ROCM, _CUDA, *_C_WITH_A_PREFIX, _BLAS, _C_ONLY, _MAGMA, *_TORCH_FAMILIES)
+_FAMILIES = (*_RUNTIMES, _ROCM, _CUDA, _DRIVER, *_C_WITH_A_PREFIX, _BLAS, _C_ONLY, _MAGMA, *_TORCH_FAMILIES)
 
 
 @functools.cache
@@ -149,6 +151,10 @@ def is_loaded_by_torch(library: str) -> bool:
     return family_of(library) in _TORCH_LOADS
 
 
+def is_driver(library: str) -> bool:
+    return family_of(library) is _DRIVER
+
+
 def is_gpu_stack(library: str) -> bool:
-    """Whether ROCm or CUDA brings the library."""
+    """Whether ROCm or the CUDA toolkit brings the library."""
     return family_of(library) in (_ROCM, _CUDA) or library.startswith(("librocm_", "librocm-"))

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pipeline.binaries import providers
+from pipeline.binaries import manylinux, providers
 from pipeline.binaries.loader import Binary, Environment, Loader, Process
 from pipeline.binaries.model import Symbol, Symbols
 
@@ -110,7 +110,13 @@ class _Outside:
 
     def __init__(self, binary: Binary, process: Process, real: bool) -> None:
         self._binary = binary
-        self._absent = {name: providers.family_of(name) for name in process.absent}
+        # A build has searched for the GPU's libraries. One that is needed and missing fails by itself.
+        failed = {name for _, name in process.faults}
+        absent = (name for name in process.absent if not real or name in failed or not providers.is_gpu_stack(name))
+        self._absent = {name: providers.family_of(name) for name in absent}
+        # What a library's name suggests decides nothing in a build, unless no build could have that library.
+        self._doubted = {name for name in self._absent if real and not providers.is_driver(name)}
+        self._doubted -= set(filter(manylinux.is_system_library, self._absent))
         self._versioned = {library for _, library in binary.symbols.required_versions}
         self._assumed = list(providers.FROM_THE_PROGRAM)
         if not real or not any(other.name.startswith(("libc.so", "libc-")) for other in process.scope):
@@ -122,12 +128,15 @@ class _Outside:
     def candidates(self, raw: str, symbol: Symbol) -> tuple[str, ...] | None:
         """None if nothing could define it; () if its name or version shows what will; else the libraries that might."""
         if symbol.library:
+            if symbol.library in self._doubted:
+                return (symbol.library,)
             # glibc moves symbols between its libraries, and keeps their versions.
             family = providers.family_of(symbol.library)
             moved = family in (providers.GLIBC, providers.CPP_RUNTIME) and family in self._absent.values()
             return () if symbol.library in self._absent or moved else None
         name = providers.Name.of(raw)
-        known = [*self._assumed, *filter(None, self._absent.values())]
+        trusted = (family for library, family in self._absent.items() if family and library not in self._doubted)
+        known = [*self._assumed, *trusted]
         if any(family.may_define(name) and not family.may_define_any(name) for family in known):
             return ()
         return tuple(library for library in self._absent if self._might_define(library, name)) or None

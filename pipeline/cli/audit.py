@@ -1,18 +1,14 @@
 """`rocm-pipeline audit`."""
 
 import argparse
-import re
 from collections import Counter
 from pathlib import Path
 
-from pipeline.binaries import gfx, manylinux
-from pipeline.binaries.audit import audit
-from pipeline.binaries.checks import OPTIONAL_CHECKS, findings
+from pipeline.binaries.request import audit_files
 from pipeline.cli.output import print_json, say
-from pipeline.config.gpus import shipped_families
-from pipeline.errors import BadInput, Exit
+from pipeline.errors import Exit
 from pipeline.record.audit import FileAudit, Kernel
-from pipeline.text import counted, listed, suggestion
+from pipeline.text import counted
 
 _KERNELS_SHOWN, _SYMBOLS_SHOWN = 20, 5
 _ROW = "    {:<10} {:>5} {:>5} {:>7} {:>6} {:>6} {:>8} {:>5}  {}"
@@ -51,13 +47,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Exit:
-    targets, expect = _targets(args.target), _checks(args.expect)
-    files = audit(
-        args.files, provided_by=args.provided_by, preloads=args.preload, platform_tag=expect.get("platform-tag")
+    files, found = audit_files(
+        args.files,
+        provided_by=args.provided_by,
+        targets=args.target,
+        kernels=args.kernel,
+        expect=args.expect,
+        preloads=args.preload,
     )
-    if not files:
-        raise BadInput(f"there is no binary in {listed(map(str, args.files))}")
-    found = findings(files, targets=targets, kernels=args.kernel, expect=expect)
     verdict = "failed" if found else "passed"
     if args.json:
         print_json({"verdict": verdict, "files": files, "findings": found})
@@ -70,35 +67,6 @@ def run(args: argparse.Namespace) -> Exit:
         caveat = f"; {counted(undecided, 'file')} could not be judged in full" if undecided else ""
         say(f"{verdict}: {counted(len(files), 'file')}, {counted(len(found), 'finding')}{caveat}")
     return Exit.FAILED if found else Exit.PASSED
-
-
-def _words(texts: list[str]) -> list[str]:
-    return [word for text in texts for word in text.lower().replace(",", " ").replace(";", " ").split()]
-
-
-def _targets(texts: list[str]) -> list[str]:
-    families = {name.lower(): targets for name, targets in shipped_families().items()}
-    targets = []
-    for word in _words(texts):
-        features = word.removeprefix(gfx.plain(word))
-        if not re.fullmatch(f"({gfx.FEATURE})*", features) or not gfx.serves(word, word):
-            raise BadInput(f"--target {word}: the features are xnack and sramecc, each with either + or -")
-        targets += [target + features for target in families.get(gfx.plain(word), [gfx.plain(word)])]
-    return targets
-
-
-def _checks(texts: list[str]) -> dict[str, str]:
-    """Each check, with its value if it has one."""
-    checks = {}
-    for word in _words(texts):
-        name, equals, value = word.partition("=")
-        name = name.replace("_", "-")
-        if name not in OPTIONAL_CHECKS:
-            raise BadInput(f"--expect: unknown check '{name}'{suggestion(name, OPTIONAL_CHECKS)}")
-        if equals and (name != "platform-tag" or not manylinux.glibc_of(value)):
-            raise BadInput(f"--expect {word}: only platform-tag takes a value, such as manylinux_2_28")
-        checks[name] = value
-    return checks
 
 
 def _show(file: FileAudit, *, everything: bool) -> None:

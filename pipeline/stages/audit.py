@@ -15,6 +15,7 @@ from pipeline.record.run import Artifact, StageRecord
 from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.store.entries import Store
 from pipeline.store.manifest import files_of, manifest_of
+from pipeline.text import counted
 
 
 class AuditArtifacts(Stage):
@@ -33,25 +34,32 @@ class AuditArtifacts(Stage):
             Artifact(path=f"{task.name}/{ARTIFACTS}/{path}", sha256=sha256, size=(kept / path).stat().st_size)
             for path, sha256 in sorted(files_of(manifest).items(), key=lambda file: Path(file[0]))
         ]
+        warnings: list[str] = []
         if artifacts:
-            findings = _audit(task, kept)
+            findings, warnings = _audit(task, kept)
         else:
             message = f"{task.name} built but left no artifact; a CMake project needs install() rules for what it makes"
             findings = [Finding(id=finding_id("audit", message), kind="audit", message=message)]
         record = StageRecord(name=self.name, status="failed" if findings else "passed")
-        return StageResult([record], findings, artifacts=artifacts, manifest=manifest)
+        return StageResult([record], findings, artifacts=artifacts, warnings=warnings, manifest=manifest)
 
 
-def _audit(task: Task, artifacts: Path) -> list[Finding]:
+def _audit(task: Task, artifacts: Path) -> tuple[list[Finding], list[str]]:
+    """The findings, and a warning for each thing that could not be decided."""
     try:
         audits, findings = audit_folder(
             task.context.store, task.executor, task.job, artifacts, device_code=task.name not in task.work.cell.shared
         )
     except BadInput as error:
         message = f"an artifact could not be audited: {error}"
-        return [Finding(id=finding_id("audit", "unreadable", task.name), kind="audit", message=message)]
+        return [Finding(id=finding_id("audit", "unreadable", task.name), kind="audit", message=message)], []
     write_json(artifacts.parent / AUDIT, audits)
-    return in_artifacts(task, findings)
+    return in_artifacts(task, findings), [
+        f"the audit could not check {counted(len(doubt.symbols), 'symbol')} of {file.path}: {doubt.reason}"
+        for file in audits
+        for doubt in file.undecided
+        if doubt.symbols and not file.load_faults
+    ]
 
 
 def in_artifacts(task: Task, findings: list[Finding]) -> list[Finding]:

@@ -51,6 +51,12 @@ def test_a_split_library(tmp_path, code, cli, link, marker, flags, compressed):
         assert (file.targets, [kernel.name for kernel in file.kernels]) == (["gfx90a"], ["add"])
     assert len(findings(audit([host, misplaced]), targets=["gfx90a"])) == 1
     assert audit([device])[0].targets == ["gfx90a", "gfx942"]
+    assert audit([device], provided_by=[host])[0].targets == ["gfx90a"]
+    stray = kpack([("other#0", "gfx90a", code.read_bytes())], compressed)
+    stray = wheel(tmp_path / "w_gfx90a-3.whl", {"w/.kpack/w_gfx90a.kpack": stray})
+    result = cli("audit", host, stray, "--target=gfx90a")
+    assert result.status == 1 and "no library here loads this archive" in result.out
+    assert [finding.rule for finding in findings(audit([host, code]), targets=["gfx90a"])] == ["audit-archive"]
 
 
 def test_damaged_kpack_archives(tmp_path, code):

@@ -88,6 +88,40 @@ def test_the_python_environment_and_what_it_preloads(project, tmp_path):
     assert (file.unresolved, file.external, file.unprovided_libraries) == (["miopenGone"], [], [])
 
 
+@pytest.mark.parametrize(
+    ("library", "call", "rules", "unprovided", "undecided"),
+    [
+        ("libMIOpen.so.99", "miopenCreate", ["audit-library"], [], ["miopenCreate"]),
+        ("libcudart.so.99", "cudaMalloc", ["audit-library"], [], ["cudaMalloc"]),
+        ("libcuda.so.99", "cuInit", [], [], []),
+        ("libcuda.so.99", "cudaMalloc", ["audit-unresolved"], [], []),
+        ("libzstd.so.99", "ZSTD_compress", [], ["libzstd.so.99"], ["ZSTD_compress"]),
+        ("libpreloaded.so", "hipMalloc", ["audit-unresolved"], [], []),
+    ],
+)
+def test_a_library_that_the_build_lacks(project, tmp_path, library, call, rules, unprovided, undecided):
+    job = job_in(project, tmp_path / "job")
+    links = [] if "preloaded" in library else [f"-L{shared(tmp_path / 'gone' / library, '').parent}", f"-l:{library}"]
+    members = {
+        "w/_ops.so": shared(tmp_path / "_ops.so", f'extern "C" int {call}(); int f() {{ return {call}(); }}', *links)
+    }
+    members["w/_rocm_init.py"] = "rocm_sdk.initialize_process(preload_shortnames=['hipfile'])"
+    members["w-1.dist-info/METADATA"] = "Name: w\nRequires-Dist: zstd\n"
+    wheel(job.root / "out" / "w-1-py3-none-linux_x86_64.whl", members)
+    [file], found = audit_folder(Store(tmp_path / "store"), HostExecutor(), job, job.root / "out")
+    assert ([finding.rule for finding in found], file.unprovided_libraries) == (rules, unprovided)
+    assert [symbol for each in file.undecided for symbol in each.symbols] == undecided
+
+
+def test_a_build_warns_of_what_it_could_not_check(project):
+    gone = shared(
+        project.root.parent / "gone" / "libodd.so", 'extern "C" int odd() { return 1; }', "-Wl,-soname,libodd.so.9"
+    )
+    project.options["ODD"] = str(gone)
+    result = project.build()
+    assert result.status == 0 and "could not check 2 symbols" in result.out + result.err
+
+
 @pytest.mark.docker
 def test_an_image_is_read_once(project, tmp_path, monkeypatch):
     store, executor = Store(tmp_path / "store"), DockerExecutor(connect(), python_image().id)
