@@ -137,7 +137,7 @@ def diagnose(
     trees = [None if tree is None else Path(tree) for tree in (source, build)]
     check_trees(*trees)
     in_force = load_rules(_paths(rules))
-    names = dict.fromkeys(map(fspath, logs))
+    names = dict.fromkeys(fspath(log) for log in logs)
     found = (diagnose_logs(open_logs(Path(log), log), log, in_force, failed=failed) for log in names)
     return with_sources(in_order(finding for findings in found for finding in findings), *trees)
 

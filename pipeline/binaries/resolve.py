@@ -115,8 +115,11 @@ class _Outside:
         absent = (name for name in process.absent if not real or name in failed or not providers.is_gpu_stack(name))
         self._absent = {name: providers.family_of(name) for name in absent}
         # What a library's name suggests decides nothing in a build, unless no build could have that library.
-        self._doubted = {name for name in self._absent if real and not providers.is_driver(name)}
-        self._doubted -= set(filter(manylinux.is_system_library, self._absent))
+        self._doubted = {
+            name
+            for name in self._absent
+            if real and not (providers.is_driver(name) or manylinux.is_system_library(name))
+        }
         self._versioned = {library for _, library in binary.symbols.required_versions}
         self._assumed = list(providers.FROM_THE_PROGRAM)
         if not real or not any(other.name.startswith(("libc.so", "libc-")) for other in process.scope):

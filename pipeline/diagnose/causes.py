@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from pipeline.diagnose.describe import add_follow_on, add_repeat, describe, excerpt_of, unclassified
-from pipeline.diagnose.hints import complaints, hint_for
+from pipeline.diagnose.hints import complaints, hint_for, verdicts
 from pipeline.diagnose.hits import NEAR, Hit, Line, Scan
 from pipeline.diagnose.relevance import LAST_WORDS, outside_harmless_units, steps_of, unrecovered
 from pipeline.diagnose.roots import roots_of
@@ -35,7 +35,7 @@ def findings_of(scan: Scan, rules: Sequence[Rule], *, failed: bool) -> list[Find
         elif hits:
             findings = _explained(hits, units, rules) or [_unexplained(scan, hits, units, rules)]
     if not findings:
-        findings = _from_last_words(scan, units, rules, failed=failed)
+        findings = _from_failed_units(scan, relevant, units) or _from_last_words(scan, units, rules, failed=failed)
     if tolerated and findings and findings[0].kind == "unclassified":  # a later step may only repeat their failure
         findings = [*map(_doubted, _explained(tolerated, units, rules)), *findings]
     return findings[:MAX_FINDINGS]
@@ -98,18 +98,37 @@ def _with_ending(finding: Finding, ending: Sequence[Line], clue: Hit | None) -> 
     return finding
 
 
+def _from_failed_units(scan: Scan, relevant: list[Hit], units: Units) -> list[Finding]:
+    """No error stands, but a unit failed. Later success undoes a failed build step, and never a test's verdict."""
+    last_success = max((hit.line for hit in relevant if hit.rule.role == "success"), default=0)
+    marked = outside_harmless_units(scan.failed_units, units)
+    failures = [hit for hit in relevant if "verdict" in hit.captures]
+    failures += [hit for hit in marked if hit.rule.kind == "test" or hit.line > last_success]
+    for passed, hits in steps_of(sorted(failures, key=lambda hit: hit.line), units):
+        if not passed:
+            first = hits[0]
+            finding = _doubted(describe(first)) if first.rule.kind == "test" else unclassified(scan.ending, first)
+            return [_with_ending(finding, first.preceding or scan.ending, first)]
+    return []
+
+
 def _from_last_words(scan: Scan, units: Units, rules: Sequence[Rule], *, failed: bool) -> list[Finding]:
     """No line says that the job failed, but the log may end on a complaint."""
     successes = [hit.line for hit in scan.hits if hit.rule.role == "success"]
     recent = 0 if failed else max([scan.last_line - LAST_WORDS, *units.progress[-1:]])
-    said = _complaints(scan.ending, max([recent, *successes]), units, rules)
+    after = max([recent, *successes])
+    said = _complaints(scan.ending, after, units, rules)
     known = {hit.line for hit in scan.hits}
     said = [hit for hit in said if failed or hit.line not in known]
+    stated = outside_harmless_units(list(verdicts(scan.ending, rules, after=after)), units)
     for clue in said:
         if hinted := hint_for(clue, rules):
             return [_with_ending(describe(hinted), scan.ending, None)]
-    if failed or any(scan.last_line - hit.line < _VERY_END and _FATAL.search(hit.text) for hit in said):
-        return [_with_ending(unclassified(scan.ending, said[-1] if said else None), scan.ending, None)]
+    if stated and stated[0].rule.kind == "test":
+        return [_with_ending(describe(stated[0]), scan.ending, None)]
+    if failed or stated or any(scan.last_line - hit.line < _VERY_END and _FATAL.search(hit.text) for hit in said):
+        clues = said[-1:] or stated
+        return [_with_ending(unclassified(scan.ending, clues[0] if clues else None), scan.ending, None)]
     return []
 
 

@@ -1,4 +1,4 @@
-"""A probable kind for an error that no rule knows, from its wording and from what its step was making."""
+"""Errors that no rule knows: whether a line is one, and its probable kind."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,6 +20,36 @@ _HARMLESS = (
 _SENTENCE = (r"^[A-Z][a-z]*(?: [^\s:]+){6,}$",)
 _TOOL_SENTENCE = (r"^(?:Fail|Unable|Cannot|Could|Error|Fatal)| is required",)
 _UNKNOWN = Rule("complaint", role="suspect")
+# How any tool ends on a failure. Only a log's last lines are tried, so these need no phrases.
+_RECOVERS = r"(?i)retry|ignor|expected|continuing|warn|known|allowed|^(?:-- |checking |\++ )"
+_VERDICTS = (
+    Rule(
+        "failed-tests",
+        kind="test",
+        role="symptom",
+        match=(
+            r"(?i)(?:^(?:# )?|, )(?:tests? )?fail(?:ed|ures?)? *[:=] *[1-9]\d*(?:$|,)|^Tests run: .*Errors: [1-9]",
+            r"(?i)(?:^|[,:*] |\band )[1-9]\d* (?:tests? )?(?:failed|failures?|fails locally)(?:$|[.,])",
+            r"^\S+\.py [.sx]*[FE][.sxFE]* +\[ *\d+%\]$",
+        ),
+        unless=(_RECOVERS,),
+    ),
+    Rule(
+        "verdict",
+        role="wrapper",
+        match=(
+            r"(?i)\b(?:exit(?:ed)?(?: with)?(?: (?:exit )?(?:code|status))|exit_?code|exited with|rc=)[ :=']*-?[1-9]",
+            r"(?i)\bnon-zero (?:exit )?(?:status|code)|(?:killed|terminated|exited) (?:by|on|with) signal",
+            r"(?:^|\d +)(?:Aborted|Bus error|Illegal instruction|Floating point exception)(?:$|  |:|\./)",
+            r"(?:^|\s)(?:FAILED|FAILURE|ABORTED|UNSTABLE)(?:$|[!.]|: +(?:[^0 ]|0\.))",
+            r"^\W*(?:ERROR|FATAL|Error): .*(?:failed|exited)|(?i:\b(?:validation|verification) failed)",
+            r"^\S+: \*\*\* |not remade because of errors|^npm (?:ERR!|error) |^Found [1-9]\d* errors?\b",
+            r"^thread .* panicked at|^panic: |^Exception in thread \"|^F\d{4} \d\d:|^At .*:\d+ char:\d+$",
+            r": line \d+: .*unbound variable$|^Terminated$",
+        ),
+        unless=(_RECOVERS,),
+    ),
+)
 
 
 def hint_for(hit: Hit, rules: Sequence[Rule]) -> Hit | None:
@@ -35,6 +65,16 @@ def hint_for(hit: Hit, rules: Sequence[Rule]) -> Hit | None:
     if rule is None:
         return None
     return replace(hit, rule=rule, captures={"output": output} if output else {}, details=[])
+
+
+def verdicts(lines: Sequence[Line], rules: Sequence[Rule], *, after: int) -> Iterator[Hit]:
+    """The lines past line `after` that count failures, or give an exit status or a signal."""
+    silenced = [rule for rule in rules if rule.role == "ignore"]
+    for number, text in lines:
+        said = text.strip().removeprefix("# ")  # some harnesses print their totals as comments
+        rule = next((rule for rule in _VERDICTS if number > after and rule.holds(said)), None)
+        if rule and not any(other.holds(said) for other in silenced):
+            yield Hit(rule, number, text, {})
 
 
 def complaints(lines: Sequence[Line], rules: Sequence[Rule], *, after: int = 0) -> Iterator[Hit]:

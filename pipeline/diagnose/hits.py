@@ -68,3 +68,4 @@ class Scan:
     marks: list[UnitMark]
     ending: list[Line]  # the last lines that have text
     last_line: int  # the number of the last of them
+    failed_units: list[Hit]  # lines that mark a unit as failed, in words that no rule knows

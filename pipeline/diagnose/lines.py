@@ -22,7 +22,7 @@ _WRAPPERS = (
     r" *\[rank\d+\]: ?",
     r" *\[(?!WinError|Errno|FAIL)[A-Za-z][\w.+/-]*(?: (?:configure|build|install|stage))?\]:?(?: |$|(?=\[))",  # project
     r" *\([\w:.-]+ pid=\d+(?:, ip=[\d.]+)?\) ",
-    r"E\d{4} \d\d:\d\d:[\d.]+ +\d+ \S+\.py:\d+\](?: \[[\d/_]+\])?(?: |$)",  # torch's logging
+    r" *E\d{4} \d\d:\d\d:[\d.]+ +\d+ \S+\.py:\d+\](?: \[[\d/_]+\])?(?: |$)",  # torch's logging
     r" *(?:ERROR|CRITICAL) \d\d-\d\d \d\d:\d\d:\d\d (?:\[[\w./]+:\d+\]|[\w.]+:\d+\]) ",  # vLLM
     r"[\w.+-]+> ",  # Nix
     r"[A-Za-z][\w.-]*[-_]\d+ +\| ",  # Compose

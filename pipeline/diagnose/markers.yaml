@@ -55,7 +55,7 @@
   outcome: failed
   text: [FAILED, FAIL, "ERROR\n", "ERROR\r", "ERROR ("]
   match:
-    - '^\[  FAILED  \] (?P<name>[^\s,]+).*\(\d+ ms\)$'
+    - '\[  FAILED  \] (?P<name>[^\s,]+).*\(\d+ ms\)$'
     - '^(?:FAILED|FAIL|ERROR)(?: +\[[\d.]+s\]| \([\d.]+s\))?(?: +\[ *\d+%\])?$'
 - unit: test
   event: whole

@@ -95,7 +95,7 @@ def unrecovered(hits: Sequence[Hit], units: Units, last_line: int, *, failed: bo
     failure = last_line if failed else None  # the line of the next sign of failure
     passes = [unit.last for unit in units.of("test") if unit.outcome == "passed"]
     outlived = has_reason = False  # whether the failure that follows has an error of its own
-    for hit in reversed(_before_exit(hits)):
+    for hit in reversed(_before_exit(_without_survived_retries(hits))):
         role = hit.rule.role
         in_failure = units.failed_at(hit.line, *TEST_UNITS) is not None or "output" in hit.captures
         next_pass = passes[index] if (index := bisect_right(passes, hit.line)) < len(passes) else None
@@ -118,6 +118,15 @@ def unrecovered(hits: Sequence[Hit], units: Units, last_line: int, *, failed: bo
 def is_reason(hit: Hit) -> bool:
     """Whether the line says what went wrong, and not only that something did."""
     return hit.rule.role == "cause" or (hit.rule.role == "symptom" and (hit.raised or hit.rule.name in ASSERTIONS))
+
+
+def _without_survived_retries(hits: Sequence[Hit]) -> Sequence[Hit]:
+    """pip counts its retries down. If some were left, they are not why a later command gave an error of its own."""
+    retries = [hit for hit in hits if "retries_left" in hit.captures]
+    if not retries or any(hit.captures["retries_left"] == "0" for hit in retries):
+        return hits
+    last_error = max((hit.line for hit in hits if "error" in hit.captures), default=0)
+    return [hit for hit in hits if "retries_left" not in hit.captures or hit.line > last_error]
 
 
 def _before_exit(hits: Sequence[Hit]) -> list[Hit]:

@@ -11,12 +11,14 @@ from msgspec import structs
 
 from pipeline.diagnose.hits import Hit, Line, Scan
 from pipeline.diagnose.lines import clean, exception_in, indentation, split_prefix, streams_in, without_escapes
-from pipeline.diagnose.markers import UnitMark, markers
+from pipeline.diagnose.markers import Marker, UnitMark, markers
 from pipeline.diagnose.phrases import Block, Finder, Phrase
 from pipeline.diagnose.rule import Rule, search
 from pipeline.diagnose.tracebacks import exception_after, traceback_before
+from pipeline.diagnose.units import TEST_UNITS
 
 _ANNOTATION = "##[error]"
+_NOISE = ("warning", "quoted-source", "prose", "trace-or-commit-subject")  # the CI's own mark outranks these rules
 _BUDGET = 50_000  # for each phrase; once its lines have cost this much, it is no longer looked for
 _ERROR_COST, _RECOVERABLE_COST = 50, 10  # any other line costs 1
 _WEAK_ROLES = ("suspect", "success")  # common in good logs, and only the latest of them matter
@@ -92,6 +94,7 @@ class _Scanner:
         self._finders = self.unspent, self._frequent
         self._hits: list[Hit] = []
         self._weak_hits: deque[Hit] = deque(maxlen=_WEAK_KEPT)
+        self._failed_units: deque[Hit] = deque(maxlen=_WEAK_KEPT)
         self._marks: dict[tuple[int, str], UnitMark] = {}
         self._per_rule: Counter[str] = Counter()
         self._spent: Counter[Phrase] = Counter()
@@ -127,9 +130,8 @@ class _Scanner:
         recognised = {hit.line for hit in hits if "header" not in hit.captures}
         hits = [hit for hit in hits if "header" not in hit.captures or hit.line not in recognised]
         marks = [self._marks[key] for key in sorted(self._marks)]
-        return Scan(
-            sorted(hits, key=lambda hit: hit.line), marks, ending, ending[-1].number if ending else self._line - 1
-        )
+        last_line = ending[-1].number if ending else self._line - 1
+        return Scan(sorted(hits, key=lambda hit: hit.line), marks, ending, last_line, list(self._failed_units))
 
     def _read_line(self, window: _Window, start: int, end: int) -> Hit | None:
         raw = window.data[start:end]
@@ -138,8 +140,11 @@ class _Scanner:
         number = window.number(start)
         marked = self._mark(number, text, phrases)
         hit = self._recognise(number, text, phrases, annotated=_ANNOTATION in prefix)
-        if hit is None:
-            self._charge([phrase for phrase in phrases if phrase in self._markers_by_phrase], int(marked), raw)
+        if hit is None and (unit := next((marker.unit for marker in marked if marker.outcome == "failed"), None)):
+            rule = Rule("unit-failed", kind="test" if unit in TEST_UNITS else "unclassified", role="wrapper")
+            self._failed_units.append(Hit(rule, number, text, {}, streams=streams_in(prefix)))
+        if hit is None or hit.rule.role == "ignore":
+            self._charge([phrase for phrase in phrases if phrase in self._markers_by_phrase], bool(marked), raw)
             return None
         hit.streams = streams_in(prefix)
         rule = hit.rule
@@ -158,34 +163,32 @@ class _Scanner:
 
     def _recognise(self, number: int, text: str, phrases: set[Phrase], *, annotated: bool) -> Hit | None:
         line = text.lstrip()
-        exception, is_prose = exception_in(line), False
+        exception, is_noise = exception_in(line), False
         for index in sorted(self._for_every_line.union(*(self._rules_by_phrase.get(p, ()) for p in phrases))):
             rule = self._rules[index]
-            if is_prose and _ANNOTATION not in rule.text:
+            if is_noise and _ANNOTATION not in rule.text:
                 continue
             captures = rule.captures(exception) if exception not in (None, line) and rule.role != "ignore" else None
             if captures is not None or (captures := rule.captures(line)) is not None:
-                if is_prose := annotated and rule.name == "prose":  # the line names no cause, but the step failed
+                if is_noise := annotated and rule.name in _NOISE:  # the line names no cause, but the step failed
                     continue
-                if rule.role == "ignore":
-                    return None
                 hit = Hit(rule, number, text, {}, raised=exception is not None, annotated=annotated)
                 hit.take(captures)
                 return hit
         return None
 
-    def _mark(self, number: int, text: str, phrases: set[Phrase]) -> bool:
-        marked = False
+    def _mark(self, number: int, text: str, phrases: set[Phrase]) -> list[Marker]:
+        marked = []
         for index in sorted(set().union(*(self._markers_by_phrase.get(phrase, ()) for phrase in phrases))):
             marker = markers()[index]
             if (captures := search(marker.match, text.lstrip())) is not None:
                 self._marks.setdefault((number, marker.unit), UnitMark(number, marker, captures.get("name", "")))
-                marked = True
+                marked.append(marker)
         return marked
 
     def _mark_frequent(self, number: int, raw: bytes) -> bool:
         text = clean(raw[-_LINE_REACH:])
-        return self._mark(number, text, self._phrases_in(raw[-_LINE_REACH:], text))
+        return bool(self._mark(number, text, self._phrases_in(raw[-_LINE_REACH:], text)))
 
     def _read_frequent_after(self, window: _Window, position: int, limit: int) -> None:
         """The first frequent markers after an error say how its unit ended."""

@@ -60,6 +60,7 @@ rules:
     role: suspect
     summary: network failure
     text: [Retrying (Retry(, Could not fetch URL, "W: Failed to fetch", Failed to download action, "failed: Connection", "failed: Network is"]
+    match: ['Retry\(total=(?P<retries_left>\d+)', '']
     explains: [no-distribution, system-package]
 
   - name: object-path-length
@@ -77,7 +78,7 @@ rules:
   - name: script-exit
     role: wrapper
     text: ["+ exit "]
-    match: ['^\++ exit [1-9]\d*$']
+    match: ['^(?P<verdict>\+) exit [1-9]\d*$', '^\++ exit [1-9]\d*$']
     recoverable: true
 
   - name: warning
@@ -85,7 +86,7 @@ rules:
     match:
       - '(?i)(?:^(?:\S+ ){0,3}?|[:)] )(?:\S*warn(?:ing)?|note|remark|hint|message)(?: [A-Z]+\d+| #[\w-]+)? ?:|: Warning \[|警告'
       - '^\[?W(?:ARN(?:ING)?|\d{3,4})\b|^##\[warning|\blevel=(?:warn|info|debug)|^(?:INFO|DEBUG)[ :]|^I\d{4} \d'
-    unless: ['(?i)error(?: [A-Z]+\d+)? ?: .*(?:warn|note|remark|hint|message|警告)', '^(?:E|FAILED) ', '(?i)(?:error|exception) message',
+    unless: ['(?i)error(?: [A-Z]+\d+)? ?: .*(?:warn|note|remark|hint|message|警告)', '^(?:E|FAILED|FAIL:|\[FAIL\]) ', '(?i)(?:error|exception) message',
              '^[\w.]*(?:Error|Exception): ']
 
   - name: quoted-source
@@ -95,7 +96,7 @@ rules:
       - '^[\w:.<>* =&-]+\(.*(?:\);|\) \{|\\)$'
       - '^(?:[\w.<>*&\[\] -]|::)+(?:\w\(| [=!]?= ).*[;,{]$'
     unless: ['^[^"]*error(?: [A-Z]+\d+)? ?: ', '^[^"]*: (?:undefined reference to|multiple definition of) [`'']',
-             '^# (?:\S*/)?(?:ld(?:\.\w+)?|collect2): ', '^\|.*\| *FAIL(?:ED)? *\|$']
+             '^# (?:\S*/)?(?:ld(?:\.\w+)?|collect2): ', '^\|.*\| *FAIL(?:ED)? *\|$|^(?:FAIL(?:ED)?:|\[FAIL\]) ']
 
   - name: prose  # advice and conditions, in a first sentence with none of a tool's punctuation
     role: ignore

@@ -137,7 +137,7 @@ rules:
            unable to establish SSL connection, "ContentTooShortError", "httpx.Connect", "httpx.ReadTimeout", received unexpected HTTP status,
            all mirrors were tried, "i/o timeout", "Client.Timeout exceeded", "500 internal server error", failed to establish a new connection,
            "Curl error (", unable to connect to the remote server, "remote name could not be resolved", "status_string: ", "bytes of body are still expected"]
-    unless: ['(?i)E(?:CONNRESET|TIMEDOUT)\b.*(?:declar|defin)', '^-- ', 'connect to (?:socket|bus)', 'status_string: "No error', '(?i)^(?:[^e]|e[^r])*\bretrying\b']
+    unless: ['(?i)E(?:CONNRESET|TIMEDOUT)\b.*(?:declar|defin)', '^-- ', 'connect to (?:socket|bus)', 'download and build', 'status_string: "No error', '(?i)^(?:[^e]|e[^r])*\bretrying\b']
     explains: [no-distribution, cmake-error, git, system-package, pip-install]
     recoverable: true
 

@@ -22,6 +22,19 @@ rules:
            does not match the version used to compile]
     unless: ['meson\.build:\d+(?:$|:\d+: [^E]|: )']
 
+  - name: setup-command
+    kind: configure
+    summary: setup.py lacks a command or an option, so a package such as wheel is probably missing
+    text: ["error: invalid command '", " not recognized"]
+    match: ['^error: (?:invalid command|option --\S+ not recognized)']
+    recoverable: true
+
+  - name: driver-tool-missing
+    kind: configure
+    summary: a program that the compiler runs is missing or cannot start
+    text: [unable to execute command, "cannot execute '", "error trying to exec '", "cannot find 'ld'", invalid linker name]
+    match: ['Executable ".*" doesn.t exist|command: .*(?:No such file|not executable|spawn failed)|(?:exec|execute) ''.*No such file|error: (?:cannot find ''ld|invalid linker name)']
+
   - name: too-old
     kind: configure
     summary: a tool or package has the wrong version

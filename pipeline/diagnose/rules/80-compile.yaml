@@ -68,6 +68,13 @@ rules:
     unless: ['\.(?:py|pyi|targets|props)[:(]\d+\S*: error: .*\[[a-z-]+\]$|\.(?:targets|props)\(\d+\S*: error']
     continues: ['^\s*\d* \| ']
 
+  - name: rustc-error
+    kind: compile
+    text: ["error[E0"]
+    match: ['^error\[E\d+\]: ']
+    continues: ['^\s*--> ']
+    later: ['--> (?P<file>\S+?):(?P<line>\d+)']
+
   - name: compiler-error
     kind: compile
     text: ["error: ", "error : ", "nvcc fatal", "nvcc error", "ptxas fatal", "ptxas error", "; error ", "fatbinary fatal"]

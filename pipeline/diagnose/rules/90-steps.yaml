@@ -81,14 +81,15 @@ rules:
     role: symptom
     text: [FAILED, "FAIL: ", "ERROR: test", "ERROR test", "s]: test", ... FAIL, ... ERROR, "***Failed", "***Timeout", "***Not Run", "Failed: Timeout",
            "+ Timeout +", "ERROR at ", "ERROR collecting", " (Failed)", " (Subprocess aborted)", " (SEGFAULT)", " (Timeout)", " (Not Run)", " (ILLEGAL)",
-           " (Exit code ", " (NUMERICAL)", "UNEXPECTED SUCCESS: ", ".py F.", ".py FF", ".py .F", ".py ..F", "....F.", ".F...."]
+           " (Exit code ", " (NUMERICAL)", "UNEXPECTED SUCCESS: ", ".py F.", ".py FF", ".py .F", ".py ..F", "....F.", ".F....",
+           SUBFAIL, "] node down: "]
     match:
       - '^(?:\[ *\d+%\] )?(?:FAILED|ERROR)(?: CONSISTENTLY:)?(?: \[[\d.]+s\])? (?P<message>\S+(?:::|\.py)\S*.*)'
       - '^(?P<banner>FAIL|ERROR)(?: \[[\d.]+s\])?: test'
       - '^(?P<message>\S+::\S+.*? FAILED)|^\[  FAILED  \] [A-Za-z]|\.\.\. (?:FAIL|ERROR)\b|\*\*\*(?:Failed|Timeout|Not Run)'
       - 'Failed: Timeout|\+ Timeout \+|^_+ ERROR (?:at|collecting) |^FAIL: \S+(?:$| :: )|^FAILED(?: +\[[\d.]+s\])?(?: +\[ *\d+%\])?$'
       - '^\d+ - \S.* \((?:Failed|Subprocess aborted|SEGFAULT|Timeout|Not Run|ILLEGAL|NUMERICAL|Exit code .*)\)|^//\S+ +FAILED in '
-      - '^UNEXPECTED SUCCESS: |^(?:\S+\.py )?[.sx]*F[.sxFE]* +\[ *\d+%\]$'
+      - '^UNEXPECTED SUCCESS: |^(?:\S+\.py )?[.sx]*F[.sxFE]* +\[ *\d+%\]$|^SUBFAIL\S* .*::|^node down: '
 
   - name: tests-failed
     kind: test
@@ -97,7 +98,7 @@ rules:
            "Failing Tests (", "Failed Tests (", " detected in the test ", "test cases: ", "test result: FAILED", " tests failed out of ",
            Errors while running CTest, FAILED (unexpected, "= no tests ran", "during collection !"]
     match:
-      - '^=* ?(?:\d+ \w+, )*[1-9]\d* (?:failed|errors?)(?:, \d+ \w+)* in [\d.]+s|^FAILED \(|tests FAILED|^\d+ FAILED TEST|^=+ FAILURES|^Errors while|no tests ran|during collection'
+      - '^=* ?(?:\d+ [\w ]+, )*[1-9]\d* (?:failed|errors?)(?:, \d+ [\w ]+)* in [\d.]+s|^FAILED \(|tests FAILED|^\d+ FAILED TEST|^=+ FAILURES|^Errors while|no tests ran|during collection'
       - '^Fail(?:ing|ed) Tests \(|^\*\*\* \d+ failures? (?:is|are) detected|^test cases: .*\| +[1-9]\d* failed(?:$| \|)|^test result: FAILED| [1-9]\d* tests failed out of'
 
   - name: step-failed
@@ -130,7 +131,7 @@ rules:
            "Finished: FAILURE", Build FAILED., "error MSB", "Exited with code", "NMAKE : fatal error", "Command errored out with exit status",
            "A failure occurred in", "marked build as failure", The command exited with status, "user command error: ", Step script exited with code,
            custom container implementation failed, "failed with exit code ", "*** CMake build failed", "Backend subprocess exited", "build backend returned an error"]
-    unless: ['(?:code|status) 0\b']
+    unless: ['(?:code|status) 0\b', '(?i)\bretrying\b']
 
   - name: stage-failed
     role: wrapper
@@ -148,9 +149,10 @@ rules:
     role: symptom
     text: [FAIL, REGRESSION, MISMATCH, "not ok ", "fail_accuracy", "fail_to_run", ": failed", ": Failed", " regressed ", "❌ Test", "✗ test"]
     match:
-      - '(?:^|[\s\[|(])(?:FAIL|FAILED|FAILURE|REGRESSION|MISMATCH)(?:$|[:\]!|,.)]|  | [-(\[a-z\d/])|^not ok \d|\bfail_(?:accuracy|to_run)\b'
+      - '^(?P<verdict>\[ *FAIL(?:ED)? *\] |FAIL(?:ED)?:? [A-Za-z]|not ok \d)'
+      - '(?:^|[\s\[|(])(?:FAIL|FAILED|FAILURE|REGRESSION|MISMATCH)(?:$|[:\]!|,.)]|  | [-(\[a-z\d/])|\bfail_(?:accuracy|to_run)\b'
       - '^(?i:[\w ]*(?:result|status|verdict|test|check|case)[\w #]*): [Ff]ailed[.!]?$| regressed (?:by|from) |^\|.*\| *FAIL|^[❌✗] .*(?i:test|check|fail)'
-    unless: ['(?i)fail\w*[ :=]+0\b|\b0 fail|expected.fail|# TODO|^-- |^checking |Copied +Skipped|\bPASS\w*\W+FAIL']
+    unless: ['(?i)fail\w*[ :=]+0(?:$|[^.\w])|\b0 fail|expected.fail|# TODO|^-- |^checking |Copied +Skipped|\bPASS\w*\W+FAIL']
     recoverable: true
 
   - name: annotation
