@@ -65,9 +65,12 @@ def oldest_platform(versions: list[str], machine: int) -> str | None:
 
 
 def faults(versions: list[str], machine: int, tags: Iterable[str]) -> list[str]:
-    """One sentence for each tag that does not promise all the `versions`."""
-    found = []
+    """One sentence for each tag that is for another processor, or does not promise all the `versions`."""
+    found, own = [], _ARCHITECTURES.get(machine)
+    others = tuple(name for name in _ARCHITECTURES.values() if own and name != own)
     for tag in tags:
+        if tag == "any" or tag.endswith(others):
+            found.append(f"is built for {own or 'one processor'}, but its wheel's tag is {tag}")
         if refused := [version for version in versions if not _promises(tag, version, machine)]:
             shown = [f"{prefix}_{number}" for prefix, number in newest(refused).items()]
             shown += sorted(version for version in set(refused) if not newest([version]))

@@ -223,6 +223,12 @@ def test_what_is_listed_fails_only_when_expected(tmp_path, core, cli):
     assert cli("audit", path, "--expect", "platform-tag=linux").status == 2
 
 
+@pytest.mark.parametrize(("tag", "status"), [("any", 1), ("manylinux_2_28_ppc64le", 1), ("linux_x86_64", 0)])
+def test_a_tag_for_another_processor(tmp_path, core, cli, tag, status):
+    path = wheel(tmp_path / f"w-1-py3-none-{tag}.whl", {"w/libcore.so": core})
+    assert cli("audit", path, "--expect=platform-tag").status == status
+
+
 def test_a_segment_past_the_end(core, cli):
     data = bytearray(core.read_bytes())
     struct.pack_into("<Q", data, 64 + 32, len(data) + 1)  # the first segment's size in the file
