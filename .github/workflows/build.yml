@@ -187,7 +187,8 @@ jobs:
         with:
           name: ${{ inputs.name }}.reusable
           path: ${{ runner.temp }}/reusable
-      - if: needs.plan.outputs.history != ''
+      - &receive-history
+        if: needs.plan.outputs.history != ''
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           name: ${{ inputs.name }}.history-for-jobs
@@ -278,6 +279,7 @@ jobs:
           pattern: ${{ inputs.name }}.job.${{ matrix.job.takes }}
           path: ${{ runner.temp }}/received
           merge-multiple: true
+      - *receive-history
       - *login
       - name: Test
         env:
@@ -290,8 +292,13 @@ jobs:
           worst=0
           for command in "${commands[@]}"; do
             read -r -a words <<< "$command"
-            rocm-pipeline test "$RUNNER_TEMP/run" "${words[@]}" || { status=$?; [ $status = 4 ] || worst=$status; }
+            rocm-pipeline test "$RUNNER_TEMP/run" "${words[@]}" || { status=$?; [ $status = 4 ] || worst=$((status > worst ? status : worst)); }
           done
+          if [ $worst = 1 ] && [ -e "$RUNNER_TEMP/history/history.db" ]; then # the matrix may excuse these failures
+            GITHUB_ACTIONS=false rocm-pipeline report "$RUNNER_TEMP/run" --out "$RUNNER_TEMP/judged" \
+              --history "$RUNNER_TEMP/history/history.db" || { status=$?; [ $status = 4 ] || exit $status; }
+            exit 0
+          fi
           exit $worst
       - id: pack
         name: Pack the results
@@ -365,9 +372,11 @@ jobs:
           ${{ !cancelled() && steps.report.outputs.verdict != '' && steps.history.outcome == 'success'
           && contains(fromJSON('["push", "schedule", "workflow_dispatch"]'), github.event_name) && github.ref_type != 'tag'
           && inputs.ref == '' && inputs.baseline-workflow == '' && inputs.baseline-branch == '' }}
+        env: *branch
         run: |
           mkdir -p "$RUNNER_TEMP/history" && cd "$RUNNER_TEMP/history"
           rocm-pipeline history add history.db "$RUNNER_TEMP/run" --name "run-$GITHUB_RUN_ID"
+          rocm-pipeline history recover history.db -- "$NAME" || echo "::warning::Runs that overlapped may be missing from the history."
           rocm-pipeline history prune history.db --keep 200
           rocm-pipeline history show history.db --html history.html
           tar -cf "$RUNNER_TEMP/history.tar" history.db history.html

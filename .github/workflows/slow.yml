@@ -25,7 +25,7 @@ jobs:
       - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
         with:
           python-version: "3.11"
-      - name: Install Wine and micromamba, for the tests of a Windows host
+      - name: Install Wine for the tests of a Windows host, and micromamba to fetch tools
         run: |
           sudo apt-get update -qq
           sudo apt-get install -y -qq --no-install-recommends wine wine64

@@ -21,13 +21,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--pull-request", type=positive, metavar="N", help="(default: only print the comment)")
     parser.add_argument("--repository", metavar="OWNER/NAME", help="(default in Actions: this one)")
     parser.add_argument("--name", help="tells apart the comments of several matrices (default: the matrix's name)")
-    parser.add_argument("--commit", metavar="SHA", help="post nothing if the pull request's head is no longer this")
+    parser.add_argument(
+        "--commit", type=_commit, default="", metavar="SHA", help="post nothing if the pull request has another head"
+    )
+
+
+def _commit(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]*", commit := text.strip().lower()):
+        raise argparse.ArgumentTypeError(f"'{text}' is not the id of a commit")
+    return commit
 
 
 def run(args: argparse.Namespace) -> Exit:
     record = RunFolder.at(args.run).read()
     name = re.sub(r"-(?=-)", "%2D", quote((args.name or record.matrix).strip()[:100]))  # it stands in an HTML comment
-    body = comment_markdown(View(record), name, _workflow_run())
+    body = comment_markdown(View(record), name, _workflow_run(), args.commit)
     url = _post(args, comment_marker(name), body) if args.pull_request else None
     if args.json:
         print_json({"body": body, "url": url})
@@ -46,8 +54,7 @@ def _post(args: argparse.Namespace, marker: str, body: str) -> str | None:
         raise BadInput("outside GitHub Actions, --pull-request needs --repository")
     summary = os.environ.get("GITHUB_STEP_SUMMARY")
     try:
-        commit = (args.commit or "").strip().lower()
-        if not commit or pull_request_head(repository, args.pull_request).startswith(commit):
+        if not args.commit or pull_request_head(repository, args.pull_request).startswith(args.commit):
             return put_comment(repository, args.pull_request, marker, body)
         progress("The pull request has a newer commit, so its comment was left for that commit's run.")
     except AccessDenied:

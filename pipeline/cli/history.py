@@ -1,13 +1,15 @@
 """`history`: store many runs in one SQLite file, and show since when a test has failed or been flaky."""
 
 import argparse
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import asdict
 
 from pipeline.cli.output import print_json, progress, say
 from pipeline.cli.subcommands import Subcommand
-from pipeline.errors import BadInput, Exit
+from pipeline.errors import BadInput, Exit, PipelineError
 from pipeline.history.database import check_header
 from pipeline.text import counted
 
@@ -19,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = actions.add_parser("add", help="store runs, or the JUnit reports of any CI")
     show = actions.add_parser("show", help="say since when tests have failed, which are flaky, and what got slower")
     prune = actions.add_parser("prune", help="remove old runs")
-    for action in (add, show, prune):
+    recover = actions.add_parser("recover", help="in GitHub Actions, add the branch's runs that the history lost")
+    for action in (add, show, prune, recover):
         action.add_argument("file", type=Path, metavar="FILE.db")
     add.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run, a JUnit report, or a folder of either")
     add.add_argument("--name", help="the run's name, which reports need (default: the run's folder)")
@@ -34,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     prune.add_argument("--keep", type=_count, metavar="N", help="keep the newest N runs")
     prune.add_argument("--before", metavar="DATE", help="keep the runs from this ISO date on")
+    recover.add_argument("name", metavar="NAME", help="the `name` that build.yml was given")
 
 
 def _count(text: str) -> int:
@@ -43,7 +47,7 @@ def _count(text: str) -> int:
 
 
 def run(args: argparse.Namespace) -> Exit:
-    {"add": _add, "show": _show, "prune": _prune}[args.action](args)
+    {"add": _add, "show": _show, "prune": _prune, "recover": _recover}[args.action](args)
     return Exit.PASSED
 
 
@@ -53,10 +57,36 @@ def _add(args: argparse.Namespace) -> None:
 
     if args.file.exists():
         check_header(args.file)
-    outcomes = add(args.file, entries_of(args.runs, args.name, args.date, args.cell))
+    _say_outcomes(args, add(args.file, entries_of(args.runs, args.name, args.date, args.cell)))
+
+
+def _recover(args: argparse.Namespace) -> None:
+    from tempfile import TemporaryDirectory
+
+    from pipeline.history.adding import add
+    from pipeline.history.entries import entries_of, workflow_run_name
+    from pipeline.history.recovery import download_record, lost_runs
+    from pipeline.run.transfer import calling_workflow, target_branch, unpack_as_one
+
+    repository, workflow, branch = os.environ.get("GITHUB_REPOSITORY"), calling_workflow(), target_branch()
+    if not (repository and workflow and branch):
+        raise BadInput("`history recover` works only in GitHub Actions")
+    outcomes = []
+    for run_id in lost_runs(args.file, repository, workflow, branch, args.name):
+        with TemporaryDirectory() as scratch:
+            try:
+                packed = download_record(repository, run_id, args.name, Path(scratch))
+                folder = unpack_as_one([packed], Path(scratch, "run"), progress)
+                outcomes += add(args.file, entries_of([folder.path], workflow_run_name(run_id), None, None))
+            except PipelineError as error:  # its gate may not have uploaded the record yet
+                progress(f"Run {run_id} is left for a later gate: {error}")
+    _say_outcomes(args, outcomes)
+
+
+def _say_outcomes(args: argparse.Namespace, outcomes: Sequence[tuple[str, str]]) -> None:
     if args.json:
         print_json({"runs": [{"name": name, "outcome": outcome} for name, outcome in outcomes]})
-    else:
+    elif outcomes:
         say("\n".join(f"{name}: {_OUTCOMES[outcome]}" for name, outcome in outcomes))
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 
 from pipeline.history.database import writing
-from pipeline.history.entries import CellEntry, RunEntry
+from pipeline.history.entries import CellEntry, RunEntry, workflow_run_name
 from pipeline.history.series import STATE_OF, periods
 from pipeline.history.timeline import Timeline, axes_text
 from pipeline.history.vectors import KERNEL_MEASURES, KERNEL_WIDTH, LETTERS, SECONDS, STATES, time_code, write_vector
@@ -21,6 +21,7 @@ from pipeline.record.run import CellRecord
 from pipeline.store.digests import digest
 
 Outcome = Literal["added", "updated", "already-there"]
+_CELL_TABLES = ("cell_runs", "builds", "findings", "measures", "vectors", "reasons")
 _STATE_BYTES = {state: ord(letter) for state, letter in LETTERS.items()}
 
 
@@ -72,24 +73,36 @@ class _Writer:
 
     def add(self, entry: RunEntry) -> tuple[str, Outcome]:
         name, run = self._identify(entry)
-        outcome: Outcome = "already-there" if run else "added"
-        stored = self._one("SELECT started, digest FROM runs WHERE id = ?", run)
-        if entry.digest and stored and stored[0] == entry.started and stored[1] not in (None, entry.digest):
-            # `test` has run more of its suites since it was added.
-            self.changed_cells.update(cell for (cell,) in self._db.execute("SELECT id FROM cells"))
-            self._db.execute("DELETE FROM runs WHERE id = ?", (run,))
-            run, outcome = None, "updated"
-        elif stored and (entry.digest or stored[1]):
-            return name, outcome
         if run is None:
             values = (name, entry.started, entry.verdict, entry.digest, _json(entry.arguments))
             run = self._insert("runs", None, *values)
+            for cell in entry.cells:
+                self._add_cell(self._cell(cell, entry.started), run, cell)
+            return name, "added"
+        return name, "updated" if self._update(run, entry) else "already-there"
+
+    def _update(self, run: int, entry: RunEntry) -> bool:
+        """A stored run gains cells. It loses none, since the entry may be only one job of it."""
+        name, started, verdict, stored = self._one("SELECT name, started, verdict, digest FROM runs WHERE id = ?", run)
+        if (stored and stored == entry.digest) or bool(stored) != bool(entry.digest):
+            return False
+        # `test` has run more of its suites since it was added, or this is a later attempt of a workflow run.
+        supersedes = bool(stored) and (started == entry.started or name == workflow_run_name())
+        kept = {cell for (cell,) in self._db.execute("SELECT cell FROM cell_runs WHERE run = ?", (run,))}
+        changed = False
         for cell in entry.cells:
-            cell_id = self._cell(cell, entry.started)
-            if not self._one("SELECT 1 FROM cell_runs WHERE cell = ? AND run = ?", cell_id, run):
+            cell_id = self._cell(cell, started)
+            if supersedes or cell_id not in kept:
+                for table in _CELL_TABLES:
+                    self._db.execute(f"DELETE FROM {table} WHERE cell = ? AND run = ?", (cell_id, run))
                 self._add_cell(cell_id, run, cell)
-                outcome = "updated" if outcome == "already-there" else outcome  # the reports of one more cell
-        return name, outcome
+                kept.discard(cell_id)
+                changed = True
+        if changed and stored:
+            verdicts = {entry.verdict, verdict} if kept else {entry.verdict}
+            worst = next(each for each in ("failed", "incomplete", "passed") if each in verdicts)
+            self._db.execute("UPDATE runs SET verdict = ?, digest = ? WHERE id = ?", (worst, entry.digest, run))
+        return changed
 
     def _one(self, query: str, *values: object) -> Any:
         return self._db.execute(query, values).fetchone()

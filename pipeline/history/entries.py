@@ -1,5 +1,6 @@
 """What a history keeps of a run, or of another CI's JUnit reports."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -48,6 +49,12 @@ def run_digest(run: Run) -> str:
         for cell in run.cells
     ]
     return digest(run.started, run.seconds, run.inputs, cells)
+
+
+def workflow_run_name(run_id: int | None = None) -> str | None:
+    """What build.yml calls a workflow run, by default the present one. All attempts of a run share the name."""
+    number = run_id or os.environ.get("GITHUB_RUN_ID")
+    return f"run-{number}" if number else None
 
 
 def entries_of(paths: Sequence[Path], name: str | None, date: str | None, cell: str | None) -> list[RunEntry]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pipeline.history.database import reading
-from pipeline.history.entries import run_digest
+from pipeline.history.entries import run_digest, workflow_run_name
 from pipeline.history.questions import test_names
 from pipeline.history.timeline import Timeline, axes_text
 from pipeline.history.trends import recent_seconds
@@ -25,7 +25,7 @@ from pipeline.suites.verdicts import judge_shards
 
 @dataclass(frozen=True)
 class _Branch:
-    """The history, without the run that is being judged and whatever came after it."""
+    """The history, without the run that is being judged, its earlier attempt, and whatever came after them."""
 
     db: sqlite3.Connection
     ids: dict[str, int]
@@ -33,7 +33,8 @@ class _Branch:
 
     @classmethod
     def of(cls, db: sqlite3.Connection, run: Run | None) -> "_Branch":
-        own = run and db.execute("SELECT id FROM runs WHERE digest = ? ORDER BY started", (run_digest(run),)).fetchone()
+        query = "SELECT id FROM runs WHERE digest = ? OR name = ? ORDER BY started"
+        own = run and db.execute(query, (run_digest(run), workflow_run_name())).fetchone()
         return cls(db, dict(db.execute("SELECT name, id FROM tests")), own[0] if own else None)
 
     def timeline(self, name: str | None, axes: Mapping[str, str] | None) -> Timeline:

@@ -69,7 +69,8 @@ def _cmake_files(root: Path) -> dict[str, str]:
 
 
 def _extension_files(root: Path) -> dict[str, str]:
-    tests = [name for name in ("test", "tests") if any(root.glob(f"{name}/**/test_*.py"))]
+    files = ("test_*.py", "*_test.py")
+    tests = [name for name in ("test", "tests") if any(any(root.glob(f"{name}/**/{file}")) for file in files)]
     builder = load_matrix(shipped("matrices") / "forks.yaml").toolchains["manylinux"]
     return {MATRIX: _render("extension.yaml", name=_name(root), tests=tests, builder=builder)}
 

@@ -19,7 +19,7 @@ def comment_marker(name: str) -> str:
     return f"<!-- rocm-pipeline {name} -->"
 
 
-def comment_markdown(view: View, name: str, report_url: str | None) -> str:
+def comment_markdown(view: View, name: str, report_url: str | None, commit: str = "") -> str:
     compared = view.run.marks is not None or view.baseline
     parts = [
         Section("new", "New failures" if compared else "Failures", list(_new(view))),
@@ -27,7 +27,9 @@ def comment_markdown(view: View, name: str, report_url: str | None) -> str:
         Section("known", "Not this change's fault", list(_known(view))),
         Section("passing", "Started passing", list(_started_passing(view))),
     ]
-    footer = [f"[The workflow run]({report_url}) has the full report."] if report_url else []
+    # A later run that ends with no verdict leaves this comment in place, so it says what it is about.
+    footer = [f"This is the result for commit {commit[:12]}."] if commit else []
+    footer += [f"[The workflow run]({report_url}) has the full report."] if report_url else []
     head = View(replace(view.run, gate=None)) if view.run.verdict == "failed" else view  # the gate repeats the failures
     for most in _MOST_ROWS:
         middle = [section_markdown(part, most) for part in parts if part.blocks]

@@ -72,7 +72,8 @@ def _engine(context: Context, cells: Sequence[Cell]) -> MachineCheck:
     from pipeline.images.dockerfile import image_tag
     from pipeline.images.host_layer import HostSettings
 
-    toolchains = {cell.toolchain_name: cell.toolchain for cell in cells if cell.toolchain.builds_on == "linux"}
+    on_linux = {cell.toolchain_name: cell for cell in cells if cell.toolchain.builds_on == "linux"}.values()
+    testing = [context.toolchains.for_tests(cell) for cell in on_linux if cell.toolchain.test_image]
     try:
         with engine_errors("asking for its version"):
             client = connect()
@@ -83,7 +84,7 @@ def _engine(context: Context, cells: Sequence[Cell]) -> MachineCheck:
             setup = EngineSetup.of(client)
             engine_checks.check_version(client)
             engine_checks.check_mounts(client, context.store.root, [SCRIPTS])
-            for toolchain in toolchains.values():
+            for toolchain in (cell.toolchain for cell in (*on_linux, *testing)):
                 tag = image_tag(toolchain.dockerfile, toolchain.args) if toolchain.dockerfile else toolchain.image
                 if image := inspect_image(client, str(tag)):
                     engine_checks.check_start(client, image["Id"], context.store.root)

@@ -204,3 +204,12 @@ def test_the_workflows_login_keeps_the_context(engine, tmp_path, monkeypatch):
     subprocess.run(["bash", "-e", "-c", login], env=os.environ | given, check=True)
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
     assert connect().info() == engine.info
+
+
+def test_doctor_tries_the_test_image_too(engine, cli, tmp_path):
+    project = Project(tmp_path / "checkout")
+    project.toolchain |= {"executor": "docker", "image": "tools:1", "test_image": {"image": "runtime:1"}}
+    assert cli("doctor", project.file).status == 0
+    engine.images.add("runtime:1")
+    done = cli("doctor", project.file)
+    assert (done.status, NOT_STARTED in done.out) == (3, True)

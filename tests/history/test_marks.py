@@ -38,6 +38,15 @@ def test_compare_marks_the_failures_of_runs_and_stays_red(tmp_path, add, cli, db
     assert marks(cli("compare", first, change, "--history", db, "--json").json) == MARKS
 
 
+def test_a_re_run_is_not_excused_by_its_own_first_attempt(tmp_path, add, cli, db, monkeypatch):
+    good, first, again = nights(tmp_path, {"t::a": "pff"})
+    add(good)
+    add(first, "--name", "run-41")
+    for run_id, mark in (("42", ("already-failing", "run-41")), ("41", ("new", None))):
+        monkeypatch.setenv("GITHUB_RUN_ID", run_id)
+        assert marks(cli("compare", good, again, "--history", db, "--json").json) == {"t::a": mark}
+
+
 def test_compare_marks_the_failures_of_reports(tmp_path, add, cli, db):
     for n in range(6):
         tests = {test: STATES[series[n]] for test, series in BRANCH.items()}

@@ -50,6 +50,25 @@ def test_runs_in_folders_of_one_name_are_all_kept_and_a_retested_run_is_updated(
     assert [(test["series"], test["since"]) for test in show()["tests"]] == [("pf", second)]
 
 
+@pytest.mark.parametrize("dated", [("--date", day(0)), ()])
+def test_two_jobs_that_are_added_under_one_name_keep_both_cells(dated, tmp_path, add, show):
+    jobs = [night(tmp_path, 0, {CELL: {"t::a": "fail"}}), night(tmp_path, 1, {records.WINDOWS: {"t::a": "pass"}})]
+    assert [add(job, "--name", "n", *dated) for job in jobs] == [[("n", "added")], [("n", "updated")]]
+    found = show()
+    assert [cell["cell"] for cell in found["cells"]] == [CELL, records.WINDOWS]
+    assert ([test["cell"] for test in found["tests"]], found["runs"][0]["verdict"]) == ([CELL], "failed")
+
+
+def test_a_later_attempt_of_a_workflow_run_takes_the_place_of_the_first(tmp_path, add, show, monkeypatch):
+    first, other, again = nights(tmp_path, {"t::a": "fsp"})
+    add(first, "--name", "run-41")
+    add(other, "--name", "run-42")
+    assert add(again, "--name", "run-41") == [("run-41", "already-there")]
+    monkeypatch.setenv("GITHUB_RUN_ID", "41")
+    assert add(again, "--name", "run-41") == [("run-41", "updated")]
+    assert (show()["tests"][0]["series"], show()["runs"][0]["verdict"]) == ("ps", "passed")
+
+
 def test_the_order_of_adding_makes_no_difference(tmp_path, add, show, db):
     runs, answers = nights(tmp_path, SERIES, pins="01122"), []
     for order in ("01234", "43210", "20413"):

@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from pipeline.config.load import load_matrix
+from pipeline.init.cmake_project import read_project
 from pipeline.paths import shipped
 from pipeline.plan.expand import plan_cells
 from pipeline.sources.downloads import download
@@ -47,7 +48,11 @@ def root(tmp_path, monkeypatch):
 @pytest.mark.docker
 @pytest.mark.parametrize(
     ("install", "passes", "left_out"),
-    [("install(TARGETS adder check)\n", 1, "inner, fails"), ("", 2, "fails")],
+    [
+        ("install(TARGETS adder check)\n", 1, "inner, fails"),
+        ("", 2, "fails"),
+        ("set_target_properties(check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)\n", 2, "fails"),
+    ],
 )
 def test_a_cmake_project_builds_and_is_tested_with_no_edit(cli, root, install, passes, left_out):
     write_files(root, SOURCES | {"CMakeLists.txt": CMAKE, "tests/CMakeLists.txt": TESTS + install})
@@ -57,8 +62,33 @@ def test_a_cmake_project_builds_and_is_tested_with_no_edit(cli, root, install, p
     assert (result.status, result.json["cells"][0]["suites"][0]["counts"]) == (0, {"pass": passes}), result.err
 
 
+ADDED = "add_executable(t t.c)\nadd_test(NAME t COMMAND t)\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        (ADDED.replace("COMMAND t", "COMMAND t WORKING_DIRECTORY data"), None),
+        (f"if(BUILD_TESTING)\n{ADDED}endif()", None),
+        (f'option(BUILD_TESTING "" OFF)\ninclude(CTest)\nif(BUILD_TESTING)\n{ADDED}endif()', None),
+        (f"include(CTest)\nif(CMAKE_PROJECT_NAME STREQUAL PROJECT_NAME AND BUILD_TESTING)\n{ADDED}endif()", ["bin/t"]),
+        (f'option(P_TESTS "" ON)\nif(P_TESTS)\n{ADDED}endif()', ["bin/t"]),
+        ("include(${PROJECT_SOURCE_DIR}/cmake/tests.cmake)", ["bin/t"]),
+        ("add_executable(t t.c)\ncatch_discover_tests(t)", ["bin/t"]),
+        (f"{ADDED}install(TARGETS t X DESTINATION libexec)", ["libexec/t"]),
+        (f"{ADDED}install(TARGETS t LIBRARY DESTINATION lib RUNTIME COMPONENT c DESTINATION sbin)", ["sbin/t"]),
+        (f"{ADDED}install(TARGETS t LIBRARY DESTINATION lib)", ["bin/t"]),
+    ],
+)
+def test_a_test_joins_the_suite_only_if_it_is_built_and_can_run_from_the_artifacts(root, text, command):
+    write_files(root, {"CMakeLists.txt": text, "cmake/tests.cmake": ADDED})
+    project = read_project(root)
+    assert (project.tests, project.other_tests) == (({"t": command}, []) if command else ({}, ["t"]))
+
+
 def test_a_hip_project_gets_one_gpu_cell(cli, root):
     text = 'project(p CXX)\noption(P_USE_HIP "" OFF)\nif(P_USE_HIP)\n  enable_language(HIP)\nendif()\ninstall(A)\n'
+    text += 'option(P_DISABLE_HIP "" OFF)\n'
     write_files(root, {"CMakeLists.txt": "\ufeff" + text.replace("\n", "\r\n")})
     assert cli("init").status == 0
     [cell] = plan_cells(load_matrix(root / "matrices/default.yaml"))

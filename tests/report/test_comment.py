@@ -107,6 +107,7 @@ def test_the_run_of_an_older_commit_leaves_the_comment_alone(comment, github):  
     comment(records.passed_run(), "--commit", "b" * 40)
     comment(records.failed_run(), "--commit", "a" * 40)
     assert ["# ✅ Passed" in each["body"] for each in comments] == [True]
+    assert f"for commit {'b' * 12}." in comments[0]["body"]
 
 
 def test_a_new_comment_is_never_sent_twice(comment, github):  # noqa: F811

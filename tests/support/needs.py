@@ -11,6 +11,7 @@ LLVM = ("clang", "clang++", "lld-link", "llvm-nm")
 # By a glob on the test's id: programs on PATH, and headers.
 NEEDS = {
     "tests/actions/test_shared_cache.py*": ("ccache",),
+    "tests/actions/test_act.py*": ("act",),
     "tests/actions/*": CMAKE,
     "tests/binaries/test_[dsu]*": ("g++", *LLVM),
     "tests/bisect/*": CMAKE,
