@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import shutil
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -87,3 +88,23 @@ def cli(capfd):
         return Result(status, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def build_once(tmp_path_factory):
+    """For a module's `built` fixture: builds a project with a cache of its own, and gives the run."""
+
+    def build(project, *words):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv(CACHE_VARIABLE, str(tmp_path_factory.mktemp("cache")))
+            patch.delenv("GITHUB_ACTIONS", raising=False)
+            assert main(["build", str(project.file), *words, "--out", str(project.root / "run")]) == 0
+        return project.root / "run"
+
+    return build
+
+
+@pytest.fixture
+def run(built, tmp_path):
+    """A copy of the module's `built` run, which the test may change."""
+    return shutil.copytree(built, tmp_path / "run", symlinks=True)

@@ -78,7 +78,8 @@ def _archive(root: Path, part: ComponentRecord, files: Sequence[Path], destinati
         real = {file.resolve() for file in files}
         paths = [*files, *(path for path in root.rglob("*") if path.is_symlink() and path.resolve() in real)]
     else:
-        paths = [root / path for path in part.manifest]
+        implied = {path.rpartition("/")[0] for path in part.manifest}  # folders that are not empty
+        paths = [root / path for path in part.manifest.keys() - implied]
     with gzip.GzipFile(destination, "wb", mtime=0) as zipped, tarfile.open(fileobj=zipped, mode="w") as tar:
         for path in sorted(paths):
             tar.add(path, path.relative_to(root).as_posix(), recursive=False, filter=plain)

@@ -19,7 +19,7 @@ from pipeline.record.suites import SuiteRecord
 from pipeline.run.same_inputs import require_same_inputs, with_plainest_inputs
 from pipeline.run.verdicts import compute_verdict
 from pipeline.stages.planned import planned_cell
-from pipeline.store.digests import digest
+from pipeline.store.digests import checksum_file, digest
 from pipeline.suites.verdicts import by_suite, judge_shards
 
 Part = TypeVar("Part", ComponentRecord, SuiteRecord)
@@ -81,6 +81,8 @@ def merge(runs: Sequence[Opened], matrix: Matrix, into: RunFolder, *, whole: boo
             if not (kept := into.path / "sources" / archive.name).exists():
                 kept.parent.mkdir(exist_ok=True)
                 shutil.copyfile(archive, kept)
+                if checksum_file(archive).is_file():
+                    shutil.copyfile(checksum_file(archive), checksum_file(kept))
     if baselines := _read(folder.baseline for folder, _ in runs if folder.baseline.record.exists()):
         known = {cell.id: cell for _, run in baselines for cell in run.cells}
         order = {cell.id: index for index, cell in enumerate(cells)}

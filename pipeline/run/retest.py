@@ -17,7 +17,7 @@ from pipeline.record.run import UNPATCHED, CellRecord, Run, component_names
 from pipeline.record.suites import SuiteRecord
 from pipeline.run.conclude import Finished, conclude
 from pipeline.run.folders import sole_writer
-from pipeline.run.integrity import altered_artifacts, verify
+from pipeline.run.integrity import SELECTED_TESTS, altered_artifacts, verify
 from pipeline.run.verdicts import compute_cell_verdict, compute_verdict, unfinished
 from pipeline.run.watching import watching
 from pipeline.runtime.context import Context
@@ -124,7 +124,7 @@ def _apart(folder: RunFolder, run: Run, cells: Sequence[Cell], selection: Select
     planned = {cell.id: cell for cell in cells}
     run.cells = [record for record in run.cells if record.id in planned]
     run.baseline, run.unselected, run.seconds = None, list(planned), 0
-    run.inputs += " (selected tests)"  # never merged into a verdict on the matrix
+    run.inputs += SELECTED_TESTS  # never merged into a verdict on the matrix
     for record in run.cells:
         names = [name for name in planned[record.id].suites if not selection.suites or name in selection.suites]
         record.suites = [

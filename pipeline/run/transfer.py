@@ -18,7 +18,7 @@ from pipeline.files import atomic_path
 from pipeline.record.folder import ARTIFACTS, RunFolder
 from pipeline.record.run import CellRecord
 from pipeline.retries import Notify
-from pipeline.run.integrity import verify
+from pipeline.run.integrity import SELECTED_TESTS, verify
 from pipeline.store.manifest import links_of
 
 HISTORY = "history.db"
@@ -45,9 +45,9 @@ def pack(folder: RunFolder, archive: Path, *, artifacts: bool) -> None:
 
 
 def _verify(folder: RunFolder, *, artifacts: bool = True) -> None:
-    """A run may travel without its artifacts, and a build that was killed at its start has no inputs yet."""
+    """A run may travel without its artifacts. One killed at its start has no inputs, nor has `RUN/selected`."""
     run = folder.read()
-    if run.inputs and folder.matrix.parent.exists():
+    if run.inputs and not run.inputs.endswith(SELECTED_TESTS):
         verify(folder, run, [_present_parts(folder, cell) for cell in run.cells] if artifacts else [])
 
 

@@ -21,7 +21,7 @@ def blame_missing_network(step: Step, findings: Sequence[Finding], log: Path) ->
         return
     for finding in findings:
         if finding.rule in _NETWORK_RULES or (finding.kind not in ("compile", "link") and _is_download(finding, log)):
-            advice = f"a download failed, and '{step.name}' has no network; give the component 'network: true'"
+            advice = f"a download failed; in Docker, '{step.name}' has no network without 'network: true'"
             finding.message = f"{advice} ({finding.message})"
 
 

@@ -1,5 +1,6 @@
 """Lists the files outside the workspace that a build on the host read. In a container, the image's id covers them."""
 
+import glob
 import os
 import posixpath
 import re
@@ -9,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.sources.trees import walk
 from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.store.digests import digest
 
@@ -20,6 +20,8 @@ _PATH = re.compile(r"""["']((?:[A-Za-z]:)?/[^"']+)["']|(?:^|(?<=[\s=@,;:]))((?:[
 _SEARCHED = re.compile(r"""(?<!\S)(?:-I|-L|-isystem|-iquote|-idirafter)\s*(?:"([^"]+)"|(\S+))""")
 _LIBRARY = re.compile(r"(?<!\S)-l([\w.+-]+)")
 _CMAKE_READS = re.compile(r"""(?i)\bfile\s*\(\s*(?:READ|STRINGS|MD5|SHA\w+|COPY|COPY_FILE)\s+(?:"([^"]+)"|([^\s)]+))""")
+_CMAKE_GLOBS = re.compile(r"(?i)\bfile\s*\(\s*GLOB(_RECURSE)?\s([^)]*)")
+_WORD = re.compile(r'"([^"]*)"|(\S+)')
 _CMAKE_INSTALLS = re.compile(r"file\(INSTALL .*? FILES((?:\s+\"[^\"]*\")+)")
 _CMAKE_SETTING = re.compile(r"^(\w+):\w+=(.*)", re.MULTILINE)
 _FOUND_BY_SEARCH = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".a", ".so", ".lib", ".cmake")
@@ -39,7 +41,7 @@ class ListHostFiles(Stage):
 
 
 def host_files(task: Task) -> dict[str, str]:
-    """Returns each host file's signature. A folder that compilers search is listed with a closing slash."""
+    """A signature for each file, glob, whole tree (`FOLDER/**`) and folder that compilers search (`FOLDER/`)."""
     if task.executor.isolated:
         return {}
     settings = [*task.component.options.values(), *task.component.env.values(), *task.job.cell.toolchain.env.values()]
@@ -61,7 +63,7 @@ def host_files(task: Task) -> dict[str, str]:
     for name in set(_LIBRARY.findall(text)):
         files |= {f"{folder}/lib{name}{end}" for folder in (*searched, *_SYSTEM_LIBRARIES) for end in (".so", ".a")}
     ours = (task.job.root, *(folder.path for folder in task.job.folders.values()))
-    inside = (*_NOT_FILES, *(f"{path.as_posix()}/" for path in ours))
+    inside = (*_NOT_FILES, *(f"{form.as_posix()}/" for path in ours for form in (path, path.resolve())))
 
     def outside(path: str) -> bool:
         return Path(path).is_absolute() and not f"{path}/".startswith(inside)
@@ -72,10 +74,9 @@ def host_files(task: Task) -> dict[str, str]:
     for link in links:
         if outside(target := Path(os.path.realpath(link)).as_posix()):
             paths |= {target, *(target + p.removeprefix(link) for p in paths if p.startswith(f"{link}/"))}
-    trees = {path.rstrip("/") for path in copied if outside(path) and Path(path).is_dir()}
-    for tree in trees:
-        with suppress(OSError):
-            paths |= {f"{tree}/", *walk(Path(tree), f"{tree}/")}
+            paths |= {f"{glob.escape(target)}/*"} if Path(target).is_dir() else set()  # the project may glob it
+    trees = (Path(os.path.realpath(path)) for path in copied if Path(path).is_absolute() and Path(path).is_dir())
+    paths |= {f"{tree.as_posix()}/**" for tree in trees}
     return {path: _signature(path) for path in sorted(filter(outside, paths))}
 
 
@@ -86,11 +87,17 @@ def _read_by_cmake(graph: "NinjaGraph", workspace: Path) -> Iterator[str]:
         return file.read_text("utf-8", "replace") if file.is_file() else ""
 
     settings = dict(_CMAKE_SETTING.findall(text(graph.folder / "CMakeCache.txt")))
+
+    def expanded(words: tuple[str, str]) -> str:
+        return re.sub(r"\$\{(\w+)\}", lambda match: settings.get(match[1]) or match[0], "".join(words))
+
     regenerate = graph.producer("build.ninja")
     scripts = (graph.folder / path for path in (regenerate.inputs if regenerate else ()))
     for script in (script for script in scripts if script.is_relative_to(workspace)):
-        for words in _CMAKE_READS.findall(text(script)):
-            yield re.sub(r"\$\{(\w+)\}", lambda match: settings.get(match[1]) or match[0], "".join(words))
+        yield from map(expanded, _CMAKE_READS.findall(text(script)))
+        for recurse, words in _CMAKE_GLOBS.findall(text(script)):
+            patterns = (word for word in map(expanded, _WORD.findall(words)) if "*" in word)
+            yield from (f"{posixpath.dirname(pattern)}/**" if recurse else pattern for pattern in patterns)
     for script in graph.folder.rglob("cmake_install.cmake"):
         for names in _CMAKE_INSTALLS.findall(text(script)):
             yield from names.split('"')[1::2]
@@ -106,10 +113,20 @@ def _signature(path: str) -> str:
         if path.endswith("/"):
             names = sorted(name for name in os.listdir(path) if name.endswith(_FOUND_BY_SEARCH))  # noqa: PTH208
             return digest(ascii(names))[:16]
+        if path.endswith("/**"):
+            return digest(ascii(sorted(_tree(path.removesuffix("/**")))))[:16]
+        if "*" in path:
+            return digest(ascii(sorted(glob.glob(path, include_hidden=True))))[:16]  # noqa: PTH207
         found = os.stat(path)  # noqa: PTH116 (a no-change build does this for a thousand files)
         if stat.S_ISREG(found.st_mode):
             return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
     return ""
+
+
+def _tree(root: str) -> Iterator[tuple[str, int, str]]:
+    for folder, folders, files in os.walk(root):
+        for path in (Path(folder, name) for name in folders + files):
+            yield str(path), path.lstat().st_ctime_ns, _signature(str(path))
 
 
 def _graphs(task: Task) -> Iterator["NinjaGraph"]:

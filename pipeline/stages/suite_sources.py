@@ -6,9 +6,11 @@ from pathlib import Path, PurePosixPath
 from pipeline.config.pins import Source
 from pipeline.config.suites import PinnedSkipList, Skip, Suite
 from pipeline.errors import BadInput, MachineError
+from pipeline.files import write_atomically
 from pipeline.redaction import without_credentials
 from pipeline.sources.fetch import fetch
 from pipeline.stages.base import Stage, StageResult, Task
+from pipeline.store.digests import checksum_file, file_digest
 from pipeline.suites.skips import skips_of_tree
 
 
@@ -29,8 +31,14 @@ class SuiteSources(Stage):
                     pinned = []
                 skips_of_tree(work.cell, name, suite, partial(context.trees.read, tree), pinned)  # validates them
                 for kept in result.test_sources.values():
-                    context.export_tree(kept, work.testing.run.source_archive(kept))
+                    _keep(task, kept, work.testing.run.source_archive(kept))
         return result
+
+
+def _keep(task: Task, tree: str, archive: Path) -> None:
+    task.context.export_tree(tree, archive)
+    if not checksum_file(archive).exists():
+        write_atomically(checksum_file(archive), file_digest(archive).encode())
 
 
 def kept_tree(task: Task, name: str) -> str:

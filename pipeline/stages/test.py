@@ -25,6 +25,7 @@ from pipeline.stages.cell_work import CellWork, Testing
 from pipeline.stages.suite_sources import kept_tree, pinned_skips
 from pipeline.store.digests import file_digest
 from pipeline.store.entries import remove_folder
+from pipeline.store.manifest import ADDED, differences
 from pipeline.suites.environment import SuiteEnvironment
 from pipeline.suites.gates import gpus_needed, unmet_gate
 from pipeline.suites.gpu_choice import gpus_taken, usable_gpus
@@ -127,8 +128,26 @@ class Test(Stage):
         written = [*job.folders.values(), Folder(work.output.folder, writable=True)]
         if result.status == "failed" and (full := full_disk(written)):
             raise MachineError(f"Suite {shard.name} could not run to its end. {full}")
+        if not ready.executor.isolated and (altered := _tidy_artifacts(task)):
+            result.faults["artifacts"] = f"an artifact is no longer the one that was built: {altered[0]}"
+            reasons = [result.reason] if result.status == "failed" else []
+            result.reason = "; ".join([*reasons, result.faults["artifacts"]])
+            result.status, result.reason_code = "failed", ""
         result.image = ready.record.image_id
         return StageResult(suite=result)
+
+
+def _tidy_artifacts(task: Task) -> list[str]:
+    """On the host a suite can write to them. Removes what it added, such as ctest logs, and says what it altered."""
+    altered = []
+    for name, root in _artifacts(task).items():
+        manifest = task.work.components[name].manifest
+        for path, how in differences(manifest, root, additions=True) if manifest else ():
+            if how == ADDED:
+                remove_folder(path)
+            else:
+                altered.append(f"{name}'s {path.relative_to(root).as_posix()} {how}")
+    return altered
 
 
 def batches(tasks: Iterable[Task]) -> Iterator[tuple[list[Task], int]]:
@@ -224,13 +243,18 @@ def _timings(task: Task) -> dict[str, float]:
     return timings(timed, task.work.cell.id, shard.name) if timed and shard.shards > 1 else {}
 
 
-def _job(task: Task, first_gpu: int = 0) -> Job:
+def _artifacts(task: Task) -> dict[str, Path]:
+    """Those of the suite's component, and of its dependencies."""
     work, run = task.work, _testing(task.work).run
-    folders = {
+    return {
         name: (run.baseline if work.for_baseline else run).component(work.cell.id, name) / ARTIFACTS
         for name in needed_by(work.cell, [task.name])
         if work.components[name].artifacts
     }
+
+
+def _job(task: Task, first_gpu: int = 0) -> Job:
+    folders = _artifacts(task)
     artifacts = folders.pop(task.name, None)
     return _job_with(task, folders, artifacts, first_gpu)
 

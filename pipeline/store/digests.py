@@ -29,6 +29,14 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def checksum_file(path: Path) -> Path:
+    return path.with_name(f"{path.name}.sha256")
+
+
+def differs_from_checksum(path: Path) -> bool:
+    return checksum_file(path).is_file() and checksum_file(path).read_bytes() != file_digest(path).encode()
+
+
 def digest(*values: object) -> str:
     """Returns the digest of any value that JSON can hold. The order of a mapping's keys makes no difference."""
     return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()

@@ -1,4 +1,4 @@
-"""A folder as a manifest: its files with their modes and digests, its links, and its empty folders."""
+"""A folder as a manifest: its files with their modes and digests, its links, and its folders with their modes."""
 
 import os
 import stat
@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pipeline.store.digests import file_digest
 
-Manifest = dict[str, str]  # by relative path: "file 755 SHA256", "link TARGET", "folder" or "special"
+Manifest = dict[str, str]  # by relative path: "file 755 SHA256", "link TARGET", "folder 755" or "special"
+ADDED = "was added"
 
 
 def manifest_of(root: Path, without: str | None = None) -> Manifest:
@@ -15,10 +16,8 @@ def manifest_of(root: Path, without: str | None = None) -> Manifest:
     found = {}
     for folder, folders, files in os.walk(root):
         folders[:] = [name for name in folders if name != without or Path(folder) != root]
-        paths = [Path(folder, name) for name in folders + files]
-        for path in paths or ([] if Path(folder) == root else [Path(folder)]):
-            if (entry := _entry(path)) != "folder" or not paths:
-                found[path.relative_to(root).as_posix()] = entry
+        for path in (Path(folder, name) for name in folders + files):
+            found[path.relative_to(root).as_posix()] = _entry(path)
     return dict(sorted(found.items()))
 
 
@@ -28,7 +27,7 @@ def _entry(path: Path) -> str:
         return f"link {path.readlink().as_posix()}"
     if stat.S_ISREG(mode):
         return f"file {stat.S_IMODE(mode):o} {file_digest(path)}"
-    return "folder" if stat.S_ISDIR(mode) else "special"
+    return f"folder {stat.S_IMODE(mode):o}" if stat.S_ISDIR(mode) else "special"
 
 
 def files_of(manifest: Mapping[str, str]) -> dict[str, str]:
@@ -43,11 +42,11 @@ def links_of(manifest: Mapping[str, str]) -> dict[str, str]:
 def differences(
     manifest: Mapping[str, str], root: Path, *, additions: bool = False, without: str | None = None
 ) -> Iterator[tuple[Path, str]]:
-    """What a copy has lost or changed. Of a mode, only the executable bit counts, since copying changes the others."""
+    """What a copy has lost or changed. Of modes, only a file's executable bit counts: copying changes the others."""
     found = manifest_of(root, without)
     for path, entry in manifest.items():
         was, now = entry.split(" "), found.get(path, "").split(" ")
-        if entry == "folder" and any(other.startswith(f"{path}/") for other in found):
+        if was[0] == now[0] == "folder":
             continue
         if path not in found:
             yield root / path, "is missing"
@@ -59,4 +58,4 @@ def differences(
             yield root / path, "has another mode"
     for path in sorted(found.keys() - manifest.keys()) if additions else ():
         if "__pycache__" not in path.split("/"):  # a suite on the host may leave those
-            yield root / path, "was added"
+            yield root / path, ADDED

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
 from pathlib import Path, PurePosixPath
 
 from pipeline.errors import BadInput
@@ -12,7 +11,7 @@ from pipeline.record.suites import Result, Results, Timing
 from pipeline.suites.benchmarks import read_benchmarks
 from pipeline.suites.comparing import Side
 from pipeline.suites.junit import NotJUnit, read_sparse
-from pipeline.suites.results import Tests, add_results, worse
+from pipeline.suites.results import Tests, across_reports
 from pipeline.suites.sparse import SparseReport, drop_unchanged
 
 _SNIFF_BYTES = 2**16
@@ -61,14 +60,8 @@ def _read_file(path: Path, folder: Path) -> _File:
 
 
 def _combined(files: Sequence[_File]) -> Results:
-    results = Results()
-    for _, neighbours in groupby(files, key=lambda file: file.name.parent):
-        attempts: Tests = {}  # retries lie side by side, whereas another folder may be another system's
-        for file in neighbours:
-            add_results(attempts, file.report.spelled_out())
-            results.timings |= file.timings
-        add_results(results.tests, attempts, worse)
-    return results
+    tests = across_reports({file.name: file.report.spelled_out() for file in files})
+    return Results(tests=tests, timings={name: timing for file in files for name, timing in file.timings.items()})
 
 
 def _files(folder: Path) -> list[Path]:

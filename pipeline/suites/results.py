@@ -1,7 +1,8 @@
 """Per-test results: how several of one test combine, and the file that holds a shard's."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import msgspec
 from msgspec.structs import replace
@@ -17,6 +18,8 @@ Tests = dict[str, Result]
 REASON_LENGTH = 300
 DETAIL_LINES = 25
 _MAX_BYTES = 2**31
+# The end of a report's name: PyTorch's random part, or a word for a retry and its number.
+_ATTEMPT = re.compile(r"(?i)-([0-9a-f]{16})$|[-_.]?(?<![a-z])(retry|rerun|attempt|try)[-_.]?(\d*)$")
 _WEIGHT = {state: weight for weight, state in enumerate(("not-run", "skip", "xfail", "pass", "flaky", "fail"))}
 
 
@@ -62,6 +65,23 @@ def add_results(
     repeated = {test: combine(tests[test], more[test]) for test in more.keys() & tests.keys()} if tests else {}
     tests.update(more)
     tests.update(repeated)
+
+
+def across_reports(reports: Mapping[PurePath, Tests]) -> Tests:
+    """Only its name makes a report a retry. Any other, such as `py312.xml` beside `py311.xml`, excuses no failure."""
+
+    def order(report: PurePath) -> tuple[int, PurePath]:
+        match = _ATTEMPT.search(report.stem)
+        return int(match[3] or 1) if match and match[2] else -1, report
+
+    by_first: dict[tuple[PurePath, str], Tests] = {}
+    for report in sorted(reports, key=order):
+        attempts = by_first.setdefault((report.parent, _ATTEMPT.sub("", report.stem)), {})
+        add_results(attempts, reports[report], retried if order(report)[0] < 0 else tried_again)
+    tests: Tests = {}
+    for attempts in by_first.values():
+        add_results(tests, attempts, worse)
+    return tests
 
 
 def write_results(path: Path, results: Results) -> None:

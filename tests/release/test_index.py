@@ -17,8 +17,6 @@ from cyclonedx.validation.json import JsonStrictValidator
 from packaging.version import Version
 from uv import find_uv_bin
 
-from pipeline.cli import main
-from pipeline.paths import CACHE_VARIABLE
 from pipeline.release import publish
 from pipeline.release.versions import Channel
 from pipeline.store.digests import file_digest, folder_digests
@@ -49,7 +47,7 @@ def wheel_project(root):
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
+def built(tmp_path_factory, build_once):
     """Two cells whose wheels have the same names and other contents, from a repository with a submodule."""
     project = wheel_project(tmp_path_factory.mktemp("project"))
     for gain in (2, 3):
@@ -64,16 +62,7 @@ def built(tmp_path_factory):
     project.component["options"]["WHEELS"] = "gain${gain}"
     project.matrix["matrix"]["gain"] = ["2", "3"]
     project.add_patch("note", NOTE)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(CACHE_VARIABLE, str(tmp_path_factory.mktemp("cache")))
-        patch.delenv("GITHUB_ACTIONS", raising=False)
-        assert main(["build", str(project.file), "--out", str(project.root / "run")]) == 0
-    return project.root / "run"
-
-
-@pytest.fixture
-def run(built, tmp_path):
-    return shutil.copytree(built, tmp_path / "run", symlinks=True)
+    return build_once(project)
 
 
 @pytest.fixture

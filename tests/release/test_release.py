@@ -10,7 +10,6 @@ from datetime import date, timedelta
 
 import pytest
 
-from pipeline.cli import main
 from pipeline.paths import CACHE_VARIABLE
 from tests.support.project import ADD_CLIP, Project
 
@@ -26,7 +25,7 @@ install(FILES ${{CMAKE_BINARY_DIR}}/{WHEEL} DESTINATION .)
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
+def built(tmp_path_factory, build_once):
     project = Project(tmp_path_factory.mktemp("project"))
     project.edit("CMakeLists.txt", "install(", MAKE_WHEEL + "install(")
     project.write("meter-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: meter\nVersion: 1.0\n")
@@ -39,16 +38,7 @@ def built(tmp_path_factory):
     project.suite |= {"retries": 0, "waivers": [waiver], "when": {"gain": "2"}}
     project.matrix["matrix"]["gain"] = ["2", "3", "4"]
     project.matrix["cells"] = [{"when": {"gain": "4"}, "release": False, "label": "link check"}]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(CACHE_VARIABLE, str(tmp_path_factory.mktemp("cache")))
-        patch.delenv("GITHUB_ACTIONS", raising=False)
-        assert main(["build", str(project.file), "--baseline", "unpatched", "--out", str(project.root / "run")]) == 0
-    return project.root / "run"
-
-
-@pytest.fixture
-def run(built, tmp_path):
-    return shutil.copytree(built, tmp_path / "run", symlinks=True)
+    return build_once(project, "--baseline", "unpatched")
 
 
 @pytest.fixture

@@ -32,6 +32,30 @@ def test_a_file_outside_the_source_counts_however_it_is_read(build, project, tmp
     assert not stages(build()[1])["build"]["reused"]
 
 
+@pytest.mark.parametrize(
+    ("lines", "new"),
+    [
+        ("install(DIRECTORY ${OUT}/ DESTINATION share)", "empty/new.txt"),
+        ("install(DIRECTORY vendor/empty DESTINATION .)\ninstall(FILES vendor/old.txt DESTINATION .)", "empty/new.txt"),
+        ('file(GLOB DATA "${OUT}/*.txt")\ninstall(FILES ${DATA} DESTINATION share)', "new.txt"),
+        ("file(GLOB DATA vendor/*.txt)\ninstall(FILES ${DATA} DESTINATION share)", "new.txt"),
+        ("file(GLOB_RECURSE DATA ${OUT}/*.txt)\ninstall(FILES ${DATA} DESTINATION share)", "empty/new.txt"),
+    ],
+    ids=["a folder", "a linked folder", "a glob", "a linked glob", "a recursive glob"],
+)
+def test_a_new_file_outside_the_source_is_installed(build, project, tmp_path, lines, new):
+    (tmp_path / "outside/empty").mkdir(parents=True)
+    (tmp_path / "outside/old.txt").touch()
+    project.write("CMakeLists.txt", f"cmake_minimum_required(VERSION 3.20)\nproject(data NONE)\n{lines}\n")
+    project.component["options"]["OUT"] = str(tmp_path / "outside")
+    del project.matrix["suites"]
+    if "vendor" in lines:
+        (project.source / "vendor").symlink_to(tmp_path / "outside")
+    assert [stages(build()[1])["install"]["reused"] for _ in range(2)] == [False, True]
+    (tmp_path / "outside" / new).touch()
+    assert len(build()[1]["cells"][0]["components"][0]["artifacts"]) == 2
+
+
 def test_a_second_attempt_gains_nothing_from_what_a_custom_command_left(build, project):
     command = 'sh -c "test -e left || { touch left; false; }"'
     project.edit(
@@ -66,11 +90,3 @@ install(TARGETS"""
     files = [file for file in (tmp_path / "run-0").rglob("*") if file.is_file()]
     contents = {f.name: zstd.decompress(f.read_bytes()) if f.suffix == ".zst" else f.read_bytes() for f in files}
     assert [name for name, content in contents.items() if secret.encode() in content] == ["libmeter.so"]
-
-
-@pytest.mark.parametrize(("first", "second", "status"), [("cpu", "gpu", 1), ("try-1", "try-2", 0)])
-def test_another_report_of_a_command_is_not_always_a_retry(build, project, first, second, status):
-    passing = REPORT.replace("<failure/>", "")
-    project.write("tests/run.sh", f"echo '{REPORT}' > $1/{first}.xml; echo '{passing}' > $1/{second}.xml")
-    project.matrix["suites"]["unit"] = {"component": "meter", **COMMAND}
-    assert build()[0] == status

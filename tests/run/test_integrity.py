@@ -7,8 +7,6 @@ import tarfile
 
 import pytest
 
-from pipeline.cli import main
-from pipeline.paths import CACHE_VARIABLE
 from tests.support.project import ADD_CLIP, Project
 from tests.support.runs import stages
 
@@ -20,6 +18,7 @@ install(DIRECTORY DESTINATION var/empty)
 install(CODE "file(CREATE_LINK lib \\${CMAKE_INSTALL_PREFIX}/lib64 SYMBOLIC)")
 install(CODE "file(CREATE_LINK /opt/rocm/lib \\${CMAKE_INSTALL_PREFIX}/rocm SYMBOLIC)")
 install(TARGETS"""
+PRIVATE_LIB = 'install(CODE "execute_process(COMMAND chmod 700 \\${CMAKE_INSTALL_PREFIX}/lib)")'
 DAMAGE = {
     "a mode": f"chmod -x {ARTIFACTS}/bin/tool",
     "a lost link": f"rm {ARTIFACTS}/lib/libmeter.so.1",
@@ -28,6 +27,8 @@ DAMAGE = {
     "a lost folder": f"rmdir {ARTIFACTS}/var/empty",
     "the kept source": "truncate -s 20 inputs/*/source.tar.gz",
     "the list of inputs": "rm inputs/manifest.json",
+    "other test sources": "cp inputs/*/source.tar.gz sources/*.tar.gz",
+    "no test sources": "rm -r sources",
 }
 
 
@@ -39,18 +40,9 @@ def with_extras(project):
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
+def built(tmp_path_factory, build_once):
     project = with_extras(Project(tmp_path_factory.mktemp("project")))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(CACHE_VARIABLE, str(tmp_path_factory.mktemp("cache")))
-        patch.delenv("GITHUB_ACTIONS", raising=False)
-        assert main(["build", str(project.file), "--out", str(project.root / "run")]) == 0
-    return project.root / "run"
-
-
-@pytest.fixture
-def run(built, tmp_path):
-    return shutil.copytree(built, tmp_path / "run", symlinks=True)
+    return build_once(project)
 
 
 @pytest.mark.parametrize("what", DAMAGE)
@@ -68,6 +60,13 @@ def test_an_altered_run_is_not_tested_sent_or_released(cli, run, tmp_path, what)
         (2, True)
     ] * 4
     assert {path.name for path in tmp_path.iterdir()} == {"run", "by-hand.tar"}
+
+
+def test_a_run_without_its_inputs_is_not_sent_but_selected_tests_are(cli, run, tmp_path):
+    cli("test", run, "--test", "test_silence")
+    shutil.rmtree(run / "inputs")
+    whole, selected = (cli("transfer", "pack", folder, tmp_path / "run.tar") for folder in (run, run / "selected"))
+    assert (whole.status, "matrix is missing" in whole.err, selected.status) == (2, True, 0)
 
 
 def test_an_added_file_is_never_tested_or_released(cli, run, tmp_path):
@@ -97,6 +96,19 @@ def test_a_suite_runs_again_when_only_a_mode_or_a_link_changes(build, project):
     assert not reused()
     project.edit("CMakeLists.txt", "CREATE_LINK lib ", "CREATE_LINK bin ")
     assert not reused()
+    project.edit("CMakeLists.txt", "meter LIBRARY DESTINATION lib)", f"meter LIBRARY DESTINATION lib)\n{PRIVATE_LIB}")
+    assert not reused()
+
+
+def test_a_suite_on_the_host_may_add_to_the_artifacts_but_not_alter_them(build, project, tmp_path):
+    script = "import os\ndef test_writes(): open(os.environ['ARTIFACTS_DIR'] + '/lib/{}', 'a').write('x')"
+    project.write("tests/test_writes.py", script.format("test.log"))
+    assert build()[0] == 0
+    assert [file.name for file in (tmp_path / "run-0" / ARTIFACTS / "lib").iterdir()] == ["libmeter.so"]
+    project.write("tests/test_writes.py", script.format("libmeter.so"))
+    status, record = build()
+    reason = "an artifact is no longer the one that was built: meter's lib/libmeter.so has other contents"
+    assert (status, record["cells"][0]["suites"][0]["reason"]) == (1, reason)
 
 
 def test_a_cache_entry_that_lost_a_mode_is_made_again(build, project, cache):

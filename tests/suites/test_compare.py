@@ -42,15 +42,6 @@ def test_a_lost_report_is_not_run(cli, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("order", ["ab", "ba"])
-def test_a_retry_in_another_file_is_flaky_whatever_the_files_are_called(cli, tmp_path, order):
-    case = "<testsuite><testcase classname='m' name='t'>{}</testcase></testsuite>"
-    files = {"before.xml": "", f"after/{order[0]}.xml": "<failure/>", f"after/{order[1]}.xml": ""}
-    write_files(tmp_path, {name: case.format(child) for name, child in files.items()})
-    result = cli("compare", tmp_path / "before.xml", tmp_path / "after", "--json")
-    assert (result.status, result.json["counts"]) == (0, {"pass->flaky": 1})
-
-
 def compared(tmp_path, before, after, **options):
     return compare_runs(*write_run(tmp_path / "before", before), *write_run(tmp_path / "after", after, **options))
 

@@ -3,8 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
+from pipeline.suites.reports import read_reports
 from pipeline.suites.verdicts import judge_shards
-from tests.support.suites import run_tests, shard
+from tests.support.suites import run_tests, shard, write_files
 
 WAIVER = {"reason": "known", "until": "2999-01-01"}
 
@@ -100,6 +101,26 @@ def test_a_failure_in_one_of_a_commands_report_folders(tmp_path):
     files = {"in/fp16/r.xml": junit(t="<failure/>"), "in/fp32/r.xml": junit(t="")}
     ran = run_tests(tmp_path, files, {"runner": "command", "command": ["cp", "-r", "in", "${reports}"]})
     assert ran.record.reason == "1 test failed: m::t"
+
+
+@pytest.mark.parametrize(
+    ("failing", "passing", "state"),
+    [
+        ("py311", "py312", "fail"),
+        ("cpu", "gpu", "fail"),
+        ("geometry1", "geometry2", "fail"),
+        ("py311", "py312-retry", "fail"),
+        ("unit-retry", "unit", "fail"),
+        ("unit", "unit-retry", "flaky"),
+        ("attempt9", "attempt10", "flaky"),
+        ("nn-ffffffffffffffff", "nn-0123456789abcdef", "flaky"),
+    ],
+)
+def test_only_its_name_makes_a_report_a_retry(tmp_path, failing, passing, state):
+    files = {f"in/{failing}.xml": junit(t="<failure/>"), f"in/{passing}.xml": junit(t="")}
+    ran = run_tests(tmp_path, files, {"runner": "command", "command": ["cp", "-r", "in", "${reports}"], "retries": 0})
+    bare = read_reports(write_files(tmp_path / "bare", files))
+    assert (ran.states["t"], bare.tests["m::t"].state) == (state, state)
 
 
 def test_a_failure_that_first_shows_in_the_last_retry_is_not_flaky(tmp_path):

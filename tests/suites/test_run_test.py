@@ -1,7 +1,12 @@
 """The runner for PyTorch's run_test.py, on a script that retries, cleans up and hangs as that one does."""
 
+import shutil
+import subprocess
+import sys
+
 import pytest
 
+from pipeline.suites.plugin import exiting
 from tests.support.suites import run_tests
 
 RUN_TEST = """
@@ -75,7 +80,7 @@ def test_its_retry_of_one_test_does_not_excuse_a_shared_teardown(tmp_path):
     [
         (f"{HANG}\n{PASSES}", "", ""),
         (PASSES, HANG, ""),
-        (PASSES, f"{HANG}; raise OSError", "run_test.py exited with status 1"),
+        (PASSES, f"{HANG}; sys.exit(2)", "run_test.py exited with status 2"),
         pytest.param("def test_a(): assert False", HANG, "1 test failed: test_nn::test_a", marks=pytest.mark.slow),
     ],
     ids=["a-file", "run_test", "after-its-own-error", "after-a-failure"],
@@ -84,6 +89,16 @@ def test_a_hang_at_exit_is_ended_and_changes_no_verdict(tmp_path, source, end, r
     record = run(tmp_path, {"test_nn": source}, env={"AT_THE_END": end}, test_timeout="3s", timeout="2m").record
     assert (record.status, record.reason) == ("failed" if reason else "passed", reason)
     assert record.seconds < 120
+
+
+def test_a_hang_keeps_the_status_that_the_script_meant_to_have(tmp_path):
+    ends = {"pass": 0, "sys.exit()": 0, "sys.exit(3)": 3, "sys.exit('no')": 1, "raise SystemExit(3)": 1, "1 / 0": 1}
+    start = "import sys, exiting; exiting.limit_exit_of_run_test()"
+    (tmp_path / "sitecustomize.py").write_text(start)
+    shutil.copy(exiting.__file__, tmp_path)
+    env = {"PYTHONPATH": str(tmp_path), exiting.LIMIT_VARIABLE: "1"}
+    scripts = {end: subprocess.Popen([sys.executable, "-c", f"import sys; {HANG}; {end}"], env=env) for end in ends}
+    assert {end: script.wait() for end, script in scripts.items()} == ends
 
 
 @pytest.mark.slow

@@ -6,14 +6,16 @@ The hang may hold the interpreter's lock or come after the interpreter is gone, 
 from __future__ import annotations
 
 import ctypes
+import dis
 import os
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from types import FrameType
+from typing import NoReturn
 
 LIMIT_VARIABLE = "ROCM_PIPELINE_EXIT_SECONDS"
-RUN_TEST_HUNG = 121  # the status of a run_test.py that reached its end, and then hung
 _SIGEV_THREAD, _CLOCK_MONOTONIC = 2, 1
 _WINDOWS_WATCHDOG = """
 import _winapi, sys
@@ -24,14 +26,41 @@ if _winapi.WaitForSingleObject(process, seconds * 1000) == _winapi.WAIT_TIMEOUT:
 """
 
 
-def limit_exit(status: Callable[[], int]) -> None:
-    """The time runs from the end of the main program: before threads are joined, and before `atexit`."""
-    if seconds := os.environ.get(LIMIT_VARIABLE):
-        threading._register_atexit(lambda: _exit_after(int(seconds), status()))  # type: ignore[attr-defined]
+def limit_exit(status: Callable[[int | None], int]) -> None:
+    """The time runs from the end of the main program: before threads are joined, and before `atexit`.
+
+    Python does not show the exit status by then, so `status` works it out. It is given that of the last `sys.exit`.
+    """
+    if not (seconds := os.environ.get(LIMIT_VARIABLE)):
+        return
+    given: int | None = None
+    real_exit = sys.exit
+
+    def noted_exit(code: str | int | None = None) -> NoReturn:
+        nonlocal given
+        given = code if isinstance(code, int) else int(code is not None)
+        real_exit(code)
+
+    sys.exit = noted_exit
+    threading._register_atexit(lambda: _exit_after(int(seconds), status(given)))  # type: ignore[attr-defined]
 
 
 def limit_exit_of_run_test() -> None:
-    limit_exit(lambda: 1 if hasattr(sys, "last_value") else RUN_TEST_HUNG)
+    """Only the main program's frame tells a return from a `raise SystemExit`, whose status is lost."""
+    main: list[FrameType] = []
+
+    def note_main(frame: FrameType, *_: object) -> None:
+        if frame.f_globals.get("__name__") == "__main__":
+            main.append(frame)
+            sys.setprofile(None)
+
+    def status(given: int | None) -> int:
+        if any(dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN") for frame in main):
+            return 0
+        return 1 if given is None or hasattr(sys, "last_value") else given
+
+    sys.setprofile(note_main)
+    limit_exit(status)
 
 
 def _exit_after(seconds: int, status: int) -> None:

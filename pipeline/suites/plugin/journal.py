@@ -153,7 +153,7 @@ class Journal:
         self._file.close()
         if not config.option.collectonly:
             self._limit()
-            limit_exit(lambda: self._exit_status)
+            limit_exit(lambda given: self._exit_status if given is None else given)
 
 
 def _verdict(reports: list[Any]) -> dict[str, Any]:

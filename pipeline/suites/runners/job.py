@@ -1,12 +1,11 @@
 """One shard's run: what every runner is given, and what it hands back."""
 
-import re
 import shutil
 import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Protocol
 
 from pipeline.config.suites import Suite
@@ -17,11 +16,10 @@ from pipeline.plan.cells import Cell
 from pipeline.record.suites import Results, Timing
 from pipeline.suites.benchmarks import read_benchmarks
 from pipeline.suites.junit import read_junit
-from pipeline.suites.results import Tests, add_results, worse
+from pipeline.suites.results import Tests, across_reports, add_results
 
 HARNESS = ".harness"  # in the folder `reports`: the plugin's files and `${scratch}`, which are not kept
 MAX_STEPS = 200  # where every test crashes, as on a lost GPU, more processes would show nothing new
-_ATTEMPT = re.compile(r"[-_.]?(?:retry|rerun)?[-_.]?(?:[0-9a-f]{16}|\d*)$")  # ends the name of a retry's report
 _VISIBLE = {"amd": "HIP_VISIBLE_DEVICES", "nvidia": "CUDA_VISIBLE_DEVICES"}
 
 
@@ -165,7 +163,7 @@ class Session:
 
     def read_reports(self, attempt: Attempt, junit: Sequence[str], *, optional: bool = False) -> Tests:
         """Also reads the suite's benchmarks. A report that is missing or broken becomes a fault of `attempt`."""
-        by_configuration: dict[Path, Tests] = {}
+        reports: dict[PurePath, Tests] = {}
         benchmarked: Tests = {}
         for glob in [*junit, *self.job.suite.benchmarks]:
             if not (paths := self.keep(glob)) and not (optional and glob in junit):
@@ -177,17 +175,11 @@ class Session:
                     problem = error.problems[0]
                     attempt.faults["report"] = f"{path.name}:{problem.line or 1}: {problem.message}"
                     continue
-                attempts = by_configuration.setdefault(self._configuration(origin), {})
-                add_results(attempts if glob in junit else benchmarked, found.tests)
+                # run_test.py gives each file and backend a folder, so all reports in one are retries.
+                name = origin.with_name("all") if self.job.suite.runner == "run_test" else origin
+                add_results(reports.setdefault(name, {}) if glob in junit else benchmarked, found.tests)
                 attempt.timings |= found.timings
-        tests: Tests = {}
-        for results in by_configuration.values():
-            add_results(tests, results, worse)
-        return tests if junit else benchmarked
-
-    def _configuration(self, report: Path) -> Path:
-        """The same for reports that are retries of each other. A command's `cpu.xml` and `gpu.xml` are not."""
-        return report.parent / (_ATTEMPT.sub("", report.stem) if self.job.suite.runner == "command" else "")
+        return across_reports(reports) if junit else benchmarked
 
     def _matches(self, glob: str) -> list[Path]:
         root = self.job.reports if glob.startswith("${reports}/") else self.job.folders["src"].path

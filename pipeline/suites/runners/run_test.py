@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pipeline.executors.base import Step
 from pipeline.record.suites import Result
-from pipeline.suites.plugin.exiting import LIMIT_VARIABLE, RUN_TEST_HUNG
+from pipeline.suites.plugin.exiting import LIMIT_VARIABLE
 from pipeline.suites.plugin.ids import dotted, from_node_id, module_of
 from pipeline.suites.plugin.shards import digest, partition
 from pipeline.suites.results import Tests
@@ -96,7 +96,7 @@ class RunTest:
         if outcome.timed_out:
             attempt.complete = self._has_all_results(session, journals, attempt)
         explained = outcome.exit_code == 1 and attempt.failed and _ends_in_failures(session.output())
-        if not (outcome.ok or explained or attempt.complete or outcome.exit_code == RUN_TEST_HUNG):
+        if not (outcome.ok or explained or attempt.complete):
             attempt.faults["exit"] = f"run_test.py {ending(outcome)}"
         seen = {module_of(test) for test in attempt.tests}
         silent = [file for file in self._files if dotted(file) not in seen]
