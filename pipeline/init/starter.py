@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from minijinja import Environment
 
 from pipeline.config.load import load_matrix
 from pipeline.errors import BadInput
@@ -93,6 +93,6 @@ def _home() -> tuple[str, str]:
 
 
 def _render(template: str, **values: object) -> str:
-    loader = PackageLoader("pipeline.init")
-    environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-    return environment.get_template(f"{template}.j2").render(values)
+    environment = Environment(undefined_behavior="strict", trim_blocks=True, keep_trailing_newline=True)
+    text = Path(__file__).with_name("templates").joinpath(f"{template}.j2").read_text("utf-8")
+    return environment.render_str(text, **values)

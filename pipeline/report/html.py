@@ -8,8 +8,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from urllib.parse import quote
 
 import msgspec
-from jinja2 import Environment, StrictUndefined
-from markupsafe import Markup
+from minijinja import Environment, safe
 
 from pipeline.record.folder import RunFolder
 from pipeline.report.sections import sections
@@ -37,6 +36,8 @@ def render_html(view: View, folder: RunFolder) -> str:
         tones=TONES,
         took=duration(view.run.seconds),
         link=link,
+        quote=quote,
+        remarks_of=lambda cells: list(dict.fromkeys(text for cell in cells for text in cell.remarks)),
         code_spans=code_spans,
         most_rows=MOST_ROWS,
     )
@@ -48,14 +49,20 @@ def fill_page(template: Path, data: object, **values: object) -> str:
     style = "".join(map(_read, dict.fromkeys([_ASSETS / "report.css", own.with_suffix(".css")])))
     script = _read(_ASSETS / "shared.js") + _read(own.with_suffix(".js"))
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, finalize=_clean, trim_blocks=True, lstrip_blocks=True
+        auto_escape_callback=lambda _: "html",
+        undefined_behavior="strict",
+        finalizer=_clean,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     policy = f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'"
-    return environment.from_string(_read(template)).render(
-        style=Markup(style),
-        script=Markup(script),
-        policy=Markup(f"{policy}; base-uri 'none'; form-action 'none'"),
-        data=Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")),
+    return environment.render_str(
+        _read(template),
+        template.name,
+        style=safe(style),
+        script=safe(script),
+        policy=safe(f"{policy}; base-uri 'none'; form-action 'none'"),
+        data=safe(msgspec.json.encode(data).decode().replace("<", "\\u003c")),
         **values,
     )
 
