@@ -30,7 +30,7 @@ def keep_inventory(
     try:
         tree = BuildTree(executor, job, graph)
         headers = tree.graph.headers() | setuptools_headers(executor, job, tree.graph)
-        inventory = _Lister(tree, headers).inventory()
+        inventory = _InventoryBuilder(tree, headers).inventory()
         list_generated(tree, job, inventory, headers)
         inventory.kept_files = write_kept_files(file.with_name(KEPT_FILES), tree, set(_worth_keeping(tree, inventory)))
     except Unlisted as reason:
@@ -51,12 +51,12 @@ def _worth_keeping(tree: BuildTree, inventory: Inventory) -> Iterator[str]:
         if (step := inventory.steps.get(tree.name(edge.output))) and step.kept:
             yield from map(tree.name, edge.outputs)
     for name, digest in inventory.digests.items():
-        if digest and not (tree.is_outside(name) or is_installed(name)):
-            is_header = not name.endswith((*SOURCES, ".cmake")) and (file := tree.file(name))
-            yield from [name] if is_header and file and file.stat().st_size <= _LARGEST_HEADER else []
+        is_header = digest and not (tree.is_outside(name) or is_installed(name) or name.endswith((*SOURCES, ".cmake")))
+        if is_header and (file := tree.file(name)) and file.stat().st_size <= _LARGEST_HEADER:
+            yield name
 
 
-class _Lister:
+class _InventoryBuilder:
     def __init__(self, tree: BuildTree, headers: Mapping[str, list[str]]) -> None:
         self._tree, self._headers = tree, headers
         self._seconds = tree.graph.finished()

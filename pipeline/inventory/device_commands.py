@@ -25,8 +25,7 @@ def makes_device_code(edge: Edge) -> bool:
     if edge.rule.startswith(("HIP_COMPILER", "CUDA_COMPILER")) or _TARGETS.search(edge.command):
         return True
     source = edge.inputs[0] if edge.inputs else ""
-    is_findhip = edge.rule == "CUSTOM_COMMAND" and f"{edge.output}.cmake" in edge.inputs
-    return is_findhip or source.endswith((".hip", ".cu")) or bool(_DEVICE_LANGUAGE.search(edge.command))
+    return edge.is_findhip or source.endswith((".hip", ".cu")) or bool(_DEVICE_LANGUAGE.search(edge.command))
 
 
 def may_hide_device_code(graph: NinjaGraph) -> bool:

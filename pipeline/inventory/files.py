@@ -39,7 +39,7 @@ class Files:
         return Path(path) if (path := self._path(name)) else None
 
     def _path(self, name: str) -> str | None:
-        """None for a file of the image, for which the image's id vouches."""
+        """None for a file of the image, which the image's id already covers."""
         mark, _, rest = name.partition("/")
         if mark in self._folders:
             return f"{self._folders[mark]}/{rest}"
@@ -61,12 +61,12 @@ class Files:
         return self._digests[name]
 
     def outside_digests(self, paths: Iterable[str], known: Collection[str]) -> dict[str, str]:
-        """By name, of those of these host files that are not `known`."""
+        """The digests of these host files, by name, except for the `known` names."""
         names = (self._without_passed_values(path) for path in paths if not path.endswith("/"))
         return {name: self.digest(name) for name in names if name not in known}
 
     def portable_content(self, name: str) -> bytes | None:
-        """For `restore` in another workspace. None if it would not work there, or holds a secret."""
+        """The content for `restore` in another workspace. None if it would not work there, or holds a secret."""
         content = self.read(name)
         if content is None or known_secrets().spans(content):
             return None

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pipeline.inventory.device_commands import makes_device_code
-from pipeline.inventory.ninja import Edge, NinjaGraph, closure
+from pipeline.inventory.ninja import Edge, NinjaGraph, closure, escaped
 from pipeline.inventory.tree import BuildTree
 
 _MANIFEST = "first-objects.build.ninja"
@@ -26,18 +26,15 @@ def first_objects(tree: BuildTree, *, with_device: bool) -> tuple[Edge | None, E
     def cost(edge: Edge) -> tuple[bool, int, float]:
         made = graph.makers(edge.inputs)
         if (key := (edge.rule, *edge.after, *made)) not in steps_before:
-            steps_before[key] = len(closure(made + _waits_for(graph, edge), lambda each: _before(graph, each)))
+            steps_before[key] = len(closure(made + _waits_for(graph, edge), graph.before))
         file = tree.file(tree.name(edge.inputs[0]))
         size = file.stat().st_size if file and file.is_file() else math.inf
         return bool(_VENDORED.search(edge.output)), steps_before[key], size
 
     compiles = [edge for edge in graph.objects.values() if edge.inputs]
-    device = [edge for edge in compiles if makes_device_code(edge)]
-    host = {edge for edge in compiles if edge.rule != "CUSTOM_COMMAND"}.difference(device)
-    return (
-        min(device if with_device else (), key=cost, default=None),
-        min((edge for edge in compiles if edge in host), key=cost, default=None),
-    )
+    device = [edge for edge in compiles if with_device and makes_device_code(edge)]
+    host = [edge for edge in compiles if edge.rule != "CUSTOM_COMMAND" and not makes_device_code(edge)]
+    return min(device, key=cost, default=None), min(host, key=cost, default=None)
 
 
 def ninja_arguments(graph: NinjaGraph, edges: Sequence[Edge]) -> list[list[str]]:
@@ -60,8 +57,7 @@ def _write_manifest(graph: NinjaGraph, relaxed: Sequence[Edge]) -> None:
         edge = graph.producer(graph.path(re.sub(r"\$(.)", r"\1", line[1])))
         if edge is None or edge not in relaxed:
             return line[0]
-        waits = (re.sub(r"[$ :]", r"$\g<0>", other.output) for other in _waits_for(graph, edge))
-        return f"build {line[1]}{line[2]} || {' '.join(waits)}"
+        return f"build {line[1]}{line[2]} || {escaped(other.output for other in _waits_for(graph, edge))}"
 
     text = (graph.folder / "build.ninja").read_bytes().decode(errors="surrogateescape")
     (graph.folder / _MANIFEST).write_bytes(_BUILD_LINE.sub(rewritten, text).encode(errors="surrogateescape"))
@@ -81,9 +77,5 @@ def _waits_for(graph: NinjaGraph, edge: Edge) -> list[Edge]:
             return not other.runs_more and posixpath.basename(other.output) not in edge.command
         return other.is_object
 
-    reached = closure(direct, lambda other: _before(graph, other) if is_needless(other) else ())
+    reached = closure(direct, lambda other: graph.before(other) if is_needless(other) else ())
     return [other for other in reached if not is_needless(other)]
-
-
-def _before(graph: NinjaGraph, edge: Edge) -> list[Edge]:
-    return graph.makers(edge.inputs + edge.after, ordering=True)

@@ -58,8 +58,8 @@ def list_generated(tree: BuildTree, job: Job, inventory: Inventory, headers: Map
     side_files, suspects = _side_files(tree, job, inventory, configured)
     # A file that was edited in place cannot be put back: the next source may differ.
     keeps_side = suspects <= set(early) and configured.keys().isdisjoint(side_files)
-    room = _Room(tree)
-    keeps_side = keeps_side and room.takes(side_files)
+    limit = _SizeLimit(tree)
+    keeps_side = keeps_side and limit.reserve(side_files)
     before = (name for name in tree.files if name in configured or name.startswith("${needs.") or is_installed(name))
     fingerprints = Fingerprints(tree, inventory, before)
     began = (tree.graph.folder / _CONFIGURED).stat().st_ctime
@@ -72,7 +72,7 @@ def list_generated(tree: BuildTree, job: Job, inventory: Inventory, headers: Map
             step.fingerprint = fingerprints.of(edge, step)
         is_reusable = edge.is_object or (bool(step.fingerprint) and (edge.generates or edge.is_link))
         if is_reusable and (keeps_side or edge not in suspects):
-            step.kept = room.takes(list(map(tree.name, edge.outputs)))
+            step.kept = limit.reserve(list(map(tree.name, edge.outputs)))
         inventory.steps[tree.name(edge.output)] = step
     inventory.side_files = side_files if keeps_side else []
 
@@ -99,11 +99,11 @@ def _side_files(
     return sorted(files), suspects
 
 
-class _Room:
+class _SizeLimit:
     def __init__(self, tree: BuildTree) -> None:
         self._tree, self._left = tree, MOST_BYTES
 
-    def takes(self, names: Collection[str]) -> bool:
+    def reserve(self, names: Collection[str]) -> bool:
         """Whether all can be kept, in which case their size is counted."""
         files = [self._tree.file(name) for name in names if name.startswith(("${src}/", "${build}/"))]
         sizes = [file.stat().st_size for file in files if file and file.is_file() and not file.is_symlink()]

@@ -28,10 +28,6 @@ def generators(graph: NinjaGraph) -> list[Edge]:
         edge
         for edge in graph.edges
         if edge.generates
-        if edge in awaited or not any(other.is_object for other in _all_before(graph, edge))
+        if edge in awaited or not any(other.is_object for other in closure([edge], graph.before))
     ]
     return with_prerequisites(graph, early)
-
-
-def _all_before(graph: NinjaGraph, edge: Edge) -> list[Edge]:
-    return closure([edge], lambda one: graph.makers(one.inputs + one.after, ordering=True))

@@ -32,7 +32,7 @@ class Includes:
         return map(self.resolve, _FILE_IN_AN_OPTION.findall(command))
 
     def resolve(self, written: str) -> Included:
-        """On any search path."""
+        """The files that an include could mean, whatever the search path."""
         path = written.replace("\\", "/")
         if written not in self._found:
             ending = "/" + _UPWARDS.sub("", posixpath.normpath(path)).lower()

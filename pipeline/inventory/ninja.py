@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from pipeline.inventory import findhip
 
@@ -20,6 +21,7 @@ _TOKEN = re.compile(r"(?:[^\s$:|]+|\$.)+|\|[|@]?|:")
 _REFERENCE = re.compile(r"\$(?:([$ :])|\{([\w.-]+)\}|([\w-]+))")
 _DEPS_HEADER = b"# ninjadeps\n\x04\0\0\0"
 _IS_DEPS = 0x80000000
+_Node = TypeVar("_Node")
 
 
 class Unlisted(Exception):
@@ -40,12 +42,12 @@ class Edge:
 
     @cached_property
     def command(self) -> str:
-        """With its response file. For FindHIP's script, the compiler's line follows."""
+        """The command line and its response file. For FindHIP's script, the compiler's line follows."""
         return f"{self.value('command')} {self.value('rspfile_content')}".rstrip()
 
     @property
     def is_link(self) -> bool:
-        """Of an archive too."""
+        """Making a static archive counts too."""
         return "_LINKER" in self.rule or self.rule == "link"
 
     @property
@@ -64,6 +66,10 @@ class Edge:
     @property
     def is_custom(self) -> bool:
         return self.rule == "CUSTOM_COMMAND" and not self.is_object
+
+    @property
+    def is_findhip(self) -> bool:
+        return self.rule == "CUSTOM_COMMAND" and f"{self.output}.cmake" in self.inputs
 
     @property
     def generates(self) -> bool:
@@ -92,7 +98,7 @@ class NinjaGraph:
         except (LookupError, ValueError, FileNotFoundError) as error:
             raise Unlisted(f"its build.ninja cannot be read: {error!r}") from error
         roots = self.makers(self._defaults or self._producers, ordering=True)
-        self.edges = closure(roots, lambda edge: self.makers(edge.inputs + edge.after, ordering=True))
+        self.edges = closure(roots, self.before)
         self.objects = {edge.output: edge for edge in self.edges if edge.is_object}
         self.links = [edge for edge in self.edges if edge.is_link]
         self._of_findhip = [edge for edge in self.objects.values() if self._add_findhip_command(edge)]
@@ -119,6 +125,10 @@ class NinjaGraph:
             found |= dict.fromkeys(self._behind[edge, ordering])
         return list(found)
 
+    def before(self, edge: Edge) -> list[Edge]:
+        """The edges that Ninja finishes before it starts this one."""
+        return self.makers(edge.inputs + edge.after, ordering=True)
+
     def finished(self, inside: str = "") -> dict[str, float]:
         """The seconds of each output that Ninja has made."""
         log = self.folder / inside / ".ninja_log"
@@ -144,9 +154,8 @@ class NinjaGraph:
 
     def _add_findhip_command(self, edge: Edge) -> bool:
         script = self.folder / f"{edge.output}.cmake"
-        if edge.rule != "CUSTOM_COMMAND" or f"{edge.output}.cmake" not in edge.inputs or not script.is_file():
-            return False
-        if not (command := findhip.compiler_command(_text(script), edge.command)):
+        command = edge.is_findhip and script.is_file() and findhip.compiler_command(_text(script), edge.command)
+        if not command:
             return False
         edge.command += f" && {command}"
         edge.inputs = [path for path in edge.inputs if path != f"{edge.output}.depend"]  # the compile writes it
@@ -195,15 +204,20 @@ class NinjaGraph:
         self._producers |= dict.fromkeys(outputs, Edge(tokens[colon + 1], outputs, inputs, after, value))
 
 
-def closure(edges: Iterable[Edge], before: Callable[[Edge], Iterable[Edge]]) -> list[Edge]:
-    """`edges` in their order, then all that they rest on."""
-    found = list(dict.fromkeys(edges))
+def closure(start: Iterable[_Node], neighbours: Callable[[_Node], Iterable[_Node]]) -> list[_Node]:
+    """`start` in its order, then all that it reaches, breadth first."""
+    found = list(dict.fromkeys(start))
     seen = set(found)
-    for edge in found:
-        new = [other for other in dict.fromkeys(before(edge)) if other not in seen]
+    for node in found:
+        new = [other for other in dict.fromkeys(neighbours(node)) if other not in seen]
         seen.update(new)
         found += new
     return found
+
+
+def escaped(paths: Iterable[str]) -> str:
+    """The paths as a `build` line of a Ninja file has them."""
+    return " ".join(path.replace("$", "$$").replace(" ", "$ ").replace(":", "$:") for path in dict.fromkeys(paths))
 
 
 def tidy(path: str) -> str:

@@ -2,7 +2,7 @@
 
 import struct
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from pipeline.binaries import device, elf
@@ -25,6 +25,11 @@ def shape_of(path: Path) -> ObjectSymbols[str] | None:
             return _shape(data, path.parent)
     except BadInput:
         return None
+
+
+def each_symbol(groups: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
+    """The name and traits of each symbol in an object's `defined` or `needed`."""
+    return ((name, traits) for traits, names in groups.items() for name in names)
 
 
 def _shape(data: Data, folder: Path) -> ObjectSymbols[str] | None:

@@ -16,7 +16,7 @@ _PATH = re.compile(r"(?:\\[ #]|\S)+")
 
 
 def setuptools_headers(executor: Executor, job: Job, graph: NinjaGraph) -> dict[str, list[str]]:
-    """By object. One whose compiler cannot list them, such as MSVC, is left out."""
+    """The headers by object. An object is left out if its compiler cannot list them, as MSVC cannot."""
     edges = [edge for edge in graph.objects.values() if edge.rule == "compile"]
     if not edges or graph.windows:
         return {}

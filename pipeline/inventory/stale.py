@@ -1,4 +1,4 @@
-"""Which objects of a new build an inventory does not vouch for, and which of those to compile first."""
+"""Which objects of a new build may differ from the inventory's, and which of those to compile first."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -10,12 +10,10 @@ from pipeline.inventory.tree import SOURCES, BuildTree, base_name
 from pipeline.record.inventory import Inventory
 
 # A cause is one of these, the name of a changed input, or a base name with `/` after it: some file of that name.
-_NEW, _COMMAND, _ENVIRONMENT, _UNKNOWN = (
-    "new",
-    "with a changed command",
-    "with a changed environment",
-    "with unknown inputs",
-)
+_NEW = "new"
+_COMMAND = "with a changed command"
+_ENVIRONMENT = "with a changed environment"
+_UNKNOWN = "with unknown inputs"
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def changed_files(tree: BuildTree, inventory: Inventory) -> set[str]:
 def causes_of(
     tree: BuildTree, inventory: Inventory, edges: Iterable[Edge], unchanged: Collection[str] = ()
 ) -> dict[Edge, set[str]]:
-    """Of the stale ones. `unchanged` are files that are not there yet, and will be as they were."""
+    """Why each stale one of `edges` is stale. `unchanged` are files that will be restored as they were."""
     names, changed = inventory.names, changed_files(tree, inventory).difference(unchanged)
     # A new file may hide one of the same name further along the search path.
     added = {base_name(name) for name in tree.files if name not in inventory.digests}
@@ -71,8 +69,12 @@ def causes_of(
             continue
         found = {as_input[number] for number in as_input.keys() & entry.inputs} if as_input else set()
         found |= {f"{names[number]}/" for number in entry.watched if names[number] in differing}
-        found |= {_COMMAND} if tree.command(edge) != entry.command else set()
-        found |= {_ENVIRONMENT} if tree.environment != inventory.environment else set()
-        found |= set() if entry.all_inputs_known else {_UNKNOWN}
-        causes |= {edge: found} if found else {}
+        if tree.command(edge) != entry.command:
+            found.add(_COMMAND)
+        if tree.environment != inventory.environment:
+            found.add(_ENVIRONMENT)
+        if not entry.all_inputs_known:
+            found.add(_UNKNOWN)
+        if found:
+            causes[edge] = found
     return causes

@@ -12,6 +12,7 @@ from pipeline.inventory.files import Files
 from pipeline.inventory.ninja import Edge, NinjaGraph, closure, tidy
 from pipeline.recipes import recipe_of
 from pipeline.recipes.job import Job
+from pipeline.recipes.sdk import on_windows
 from pipeline.redaction import mask, without_credentials
 from pipeline.sources.trees import walk
 from pipeline.store.digests import digest
@@ -36,7 +37,7 @@ class BuildTree(Files):
             self.__dict__.pop(name, None)
 
     def name(self, path: str) -> str:
-        """Of one of the graph's paths."""
+        """The portable name of one of the graph's paths."""
         if path not in self._names:
             whole = path if path[1:2] == ":" else tidy(posixpath.join(self.graph.seen, path))
             inside = (mark + whole[len(at) :] for mark, at in self._seen.items() if f"{whole}/".startswith(f"{at}/"))
@@ -101,7 +102,7 @@ def read_graph(executor: Executor, job: Job, inside: str = "") -> NinjaGraph:
     recipe = recipe_of(job.component)
     name, below = recipe.build_folder
     seen = posixpath.join(executor.locate(name, job.folders[name]), below, inside)
-    return NinjaGraph(recipe.build_path(job) / inside, seen, windows=job.cell.toolchain.builds_on == "windows")
+    return NinjaGraph(recipe.build_path(job) / inside, seen, windows=on_windows(job.cell))
 
 
 def toolchain_of(executor: Executor, job: Job) -> str:

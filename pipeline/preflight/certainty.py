@@ -62,8 +62,7 @@ class Judge:
         users, definers = dict(self._holding(symbol, "needed")), dict(self._holding(symbol, "defined"))
         if not (users.keys() & self._surely_linked(finding, through_libraries=True)) - set(unchecked):
             return [edge for edge in unchecked if edge in users][:1] or None
-        archived = {edge for link in self._graph.links if link.is_archive for edge in self._objects.inside(link)}
-        if archived & definers.keys():  # any other object may be the one that brings that member in
+        if self._objects.archived & definers.keys():  # any other object may be the one that brings that member in
             return None
         word = scopes(symbol)[-1].removeprefix("__device_stub__").removeprefix("~")
         # If it is defined but out of reach, an old user's declaration may be what hides it.

@@ -42,16 +42,16 @@ class DefinitionSearch:
 
     def _defining(self, word: str, macros: Macros) -> Iterator[str]:
         """Only files with the word, or with pieces of it, are read again."""
-        index, speller, pasted = self._index, macros.speller(word), re2.compile(_pasted(word).encode())
+        index, pasting, pasted = self._index, macros.paste_search(word), re2.compile(_pasted(word).encode())
         ends = {part.encode() for at in range(2, len(word)) for part in (word[:at], word[-at:])} | {word[0].encode()}
         codes = {}
-        for name, words in index.holding(speller.vocabulary):
-            may_spell, has_word = speller.has_pieces(words), word.encode() in words
+        for name, words in index.holding(pasting.vocabulary):
+            may_spell, has_word = pasting.has_pieces(words), word.encode() in words
             if not (may_spell or has_word or not ends.isdisjoint(words)):
                 continue
             text = index.text(name)
             is_pasted = pasted.search(text) and pasted.search(without_comments(text).encode())
-            if is_pasted or (may_spell and speller.could_spell(text.decode(errors="replace"))):
+            if is_pasted or (may_spell and pasting.could_spell(text.decode(errors="replace"))):
                 yield name
             elif has_word:
                 codes[name] = without_comments(text)

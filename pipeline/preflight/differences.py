@@ -1,14 +1,14 @@
 """Which files of a prepared source differ from its pin, and which objects are made from them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pipeline.config.matrix import Component, Matrix
 from pipeline.config.pins import Source
 from pipeline.errors import BadInput, MachineError
 from pipeline.inventory.includes import Includes
-from pipeline.inventory.ninja import Edge
+from pipeline.inventory.ninja import Edge, closure
 from pipeline.inventory.tree import BuildTree
 from pipeline.plan.expand import needed_by, plan_cells, requested
 from pipeline.record.folder import RunFolder
@@ -75,15 +75,14 @@ def objects_behind(tree: BuildTree, names: Collection[str], edges: Sequence[Edge
         edge: [tree.name(edge.inputs[0]), *(file for _, files in includes.of_command(edge.command) for file in files)]
         for edge in edges
     }
-    queue = list(dict.fromkeys(file for files in starts.values() for file in files))
-    seen = set(queue)
-    for file in queue:
+
+    def read_includes(file: str) -> Iterator[str]:
         for base, files in includes.of_file(file, tree.read(file) or b""):
             for other in [*files, *([gone[base]] if base in gone else [])]:
                 included_by[other].append(file)
-                if other not in seen:
-                    seen.add(other)
-                    queue.append(other)
+                yield other
+
+    closure((file for files in starts.values() for file in files), read_includes)
     reached = {name: (0, name) for name in sorted(names)}
     queue = list(reached)
     for file in queue:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.executors.base import Executor, Step
-from pipeline.inventory.ninja import Edge, NinjaGraph
+from pipeline.inventory.ninja import Edge, NinjaGraph, escaped
 from pipeline.recipes import recipe_of
 from pipeline.recipes.compiler_cache import with_compiler_cache
 from pipeline.recipes.job import Job
@@ -66,19 +66,12 @@ def _statement(graph: NinjaGraph, edge: Edge, chosen: Collection[Edge]) -> Itera
     inputs += [maker.output for maker in graph.makers(edge.inputs) if maker in chosen]
     after = [maker.output for maker in graph.makers(edge.after, ordering=True) if maker in chosen]
     rule = "with_file" if edge.value("rspfile") else "plain"
-    yield f"build {_paths(edge.outputs)}: {rule} {_paths(inputs)} || {_paths(after)}"
+    yield f"build {escaped(edge.outputs)}: {rule} {escaped(inputs)} || {escaped(after)}"
     names = {"line": "command", "file": "rspfile", "content": "rspfile_content", "description": "description"}
     if edge.value("deps") == "msvc":  # Ninja then keeps the list of headers out of the log
         names |= {"deps": "deps", "msvc_deps_prefix": "msvc_deps_prefix"}
     for name, original in names.items():
         if text := edge.value(original):
-            text = _from_above(graph, text) if name == "line" and edge.rule in _OF_SETUPTOOLS else text
+            if name == "line" and edge.rule in _OF_SETUPTOOLS:
+                text = f"{'cmd /c ' * graph.windows}cd .. && {text}"
             yield f"  {name} = " + text.replace("$", "$$").replace("\n", " ")
-
-
-def _from_above(graph: NinjaGraph, command: str) -> str:
-    return f"{'cmd /c ' * graph.windows}cd .. && {command}"
-
-
-def _paths(paths: Sequence[str]) -> str:
-    return " ".join(path.replace("$", "$$").replace(" ", "$ ").replace(":", "$:") for path in dict.fromkeys(paths))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 
 from pipeline.inventory.ninja import Edge, closure
 from pipeline.inventory.object_symbols import shape_of
@@ -112,8 +113,13 @@ class PreflightObjects:
         for edge in edges:
             (self.graph.folder / edge.output).unlink(missing_ok=True)
 
-    def inside(self, link: Edge) -> list[Edge]:
-        """Its own objects, and those of its archives."""
+    @cached_property
+    def archived(self) -> set[Edge]:
+        """The members of static archives."""
+        return {edge for link in self.graph.links if link.is_archive for edge in self._inside(link)}
+
+    def _inside(self, link: Edge) -> list[Edge]:
+        """The link's own objects, and those of its archives."""
         parts = closure([link], lambda edge: self.graph.makers(edge.inputs) if edge is link or edge.is_archive else ())
         return [edge for edge in parts if edge.is_object]
 
@@ -122,7 +128,7 @@ class PreflightObjects:
             if shape is None and edge not in self._to_compile:
                 yield edge, "their symbols are not final, or they are not for x86-64"
         for link in (link for link in self.graph.links if not link.is_archive):
-            command, members = _VERSION_SCRIPT.sub("", link.command), self.inside(link)
+            command, members = _VERSION_SCRIPT.sub("", link.command), self._inside(link)
             if " -shared " in command and self._format == "elf":
                 fixed = (edge for edge in members if _relocation(edge.command) != "pic")
                 yield from ((edge, "they go into a shared library without -fPIC") for edge in fixed)

@@ -1,16 +1,17 @@
 """Shares stale objects out among runners, and notes what a merge needs to know of each runner's part."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pipeline.inventory.ninja import Edge
+from pipeline.inventory.object_symbols import each_symbol
 from pipeline.preflight.objects import PreflightObjects
+from pipeline.preflight.stub_objects import SHARED
 from pipeline.record.inventory import CompiledSymbols, ObjectSymbols, read_compiled_symbols, write_inventory
 from pipeline.record.preflight import ShardPart
 from pipeline.store.digests import digest
 
 SYMBOLS = "compiled-symbols.json.zst"  # in a shard's folder of the component
-_SHARED = ("weak", "comdat")
 
 
 def plan_of(objects: PreflightObjects, inputs: str) -> str:
@@ -19,7 +20,7 @@ def plan_of(objects: PreflightObjects, inputs: str) -> str:
 
 
 def shares(objects: PreflightObjects, count: int) -> list[set[Edge]]:
-    """Of about equal cost. Every shard compiles the rest: edited files, and objects that can have no stub."""
+    """Splits the stale objects by cost. Edited files and objects with no stub are left out: all shards compile them."""
     rest = (one.edge for one in objects.stale if not one.edited and one.edge not in objects.indispensable)
     edges = [edge for edge in rest if objects.shapes[edge]]
     edges.sort(key=lambda edge: (-objects.seconds[edge], edge.output))
@@ -33,7 +34,7 @@ def save_symbols(objects: PreflightObjects, plan: str, folder: Path) -> None:
 
 
 def load_symbols(folders: Sequence[Path], plan: str) -> dict[str, ObjectSymbols[str]]:
-    """Those of the shards that followed this plan."""
+    """The symbols that shards saved, if they followed this plan."""
     saved = [read_compiled_symbols(folder / SYMBOLS) for folder in folders if (folder / SYMBOLS).is_file()]
     return {name: shape for one in saved if one and one.plan == plan for name, shape in one.objects.items()}
 
@@ -41,13 +42,11 @@ def load_symbols(folders: Sequence[Path], plan: str) -> dict[str, ObjectSymbols[
 def shard_part(
     objects: PreflightObjects, parts: Sequence[set[Edge]], number: int, plan: str, *, linked: bool
 ) -> ShardPart:
-    tree, shared_out = objects.tree, set[Edge]().union(*parts)
-    old = {
-        edge: objects.inventory.shape_of(tree.name(edge.output)) for edge in shared_out.difference(objects.unchecked)
-    }
+    tree, shared_out, stale = objects.tree, set[Edge]().union(*parts), {one.edge for one in objects.stale}
+    compiled = stale.difference(objects.unchecked)
+    own, common = compiled & parts[number - 1], compiled - shared_out
+    old = {edge: objects.inventory.shape_of(tree.name(edge.output)) for edge in compiled & shared_out}
     changed = {edge: shape for edge, shape in old.items() if shape and shape != objects.shapes[edge]}
-    stale = {one.edge for one in objects.stale}
-    own, common = parts[number - 1] - set(objects.unchecked), stale - shared_out - set(objects.unchecked)
     part = ShardPart(
         number=number,
         count=len(parts),
@@ -66,29 +65,24 @@ def shard_part(
 
 
 def _compare_symbols(objects: PreflightObjects, changed: Mapping[Edge, ObjectSymbols[str]], part: ShardPart) -> None:
-    """Links that each succeed with a part of the new objects succeed with all, if no change can bear on another."""
+    """Notes in `part` whether these symbol changes could break a link that also has another shard's changes."""
     if not changed:
         return
-    archived = {edge for link in objects.graph.links if link.is_archive for edge in objects.inside(link)}
-    wanted = {name for shape in objects.shapes.values() if shape for _, name in _pairs(shape.needed)}
-    in_archives = {name for edge in archived if (shape := objects.shapes[edge]) for _, name in _pairs(shape.defined)}
+    wanted = {name for shape in objects.shapes.values() if shape for name, _ in each_symbol(shape.needed)}
+    members = filter(None, map(objects.shapes.get, objects.archived))
+    in_archives = {name for shape in members for name, _ in each_symbol(shape.defined)}
     gained, lost = set[str](), set[str]()
     for edge, old in changed.items():
-        if not (new := objects.shapes[edge]) or edge in archived:
+        if not (new := objects.shapes[edge]) or edge in objects.archived:
             part.entangled = True
             continue
-        needs, definitions = (
-            set(_pairs(getattr(old, s))) ^ set(_pairs(getattr(new, s))) for s in ("needed", "defined")
-        )
+        needs = set(each_symbol(old.needed)) ^ set(each_symbol(new.needed))
+        definitions = set(each_symbol(old.defined)) ^ set(each_symbol(new.defined))
         part.entangled |= (
             (old.kernels, old.directives) != (new.kernels, new.directives)
-            or any(name in in_archives for _, name in needs)  # it decides which members the linker takes
-            or any(name in wanted or not traits.startswith(_SHARED) for traits, name in definitions)
+            or any(name in in_archives for name, _ in needs)  # it decides which members the linker takes
+            or any(name in wanted or not traits.startswith(SHARED) for name, traits in definitions)
         )
-        gained.update(name for _, name in needs.intersection(_pairs(new.needed)))
-        lost.update(name for _, name in definitions.intersection(_pairs(old.defined)))
+        gained.update(name for name, _ in needs.intersection(each_symbol(new.needed)))
+        lost.update(name for name, _ in definitions.intersection(each_symbol(old.defined)))
     part.newly_needed, part.no_longer_defined = sorted(gained), sorted(lost)
-
-
-def _pairs(groups: Mapping[str, Collection[str]]) -> Iterator[tuple[str, str]]:
-    return ((traits, name) for traits, names in groups.items() for name in names)

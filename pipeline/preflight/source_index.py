@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from pipeline.inventory.includes import Includes
-from pipeline.inventory.ninja import Edge
+from pipeline.inventory.ninja import Edge, closure
 from pipeline.inventory.tree import BuildTree
 from pipeline.record.inventory import Inventory
 
@@ -39,7 +39,7 @@ class SourceIndex:
             raise OutOfTime
 
     def load(self, edges: Iterable[Edge]) -> bool:
-        """True if that added files."""
+        """Reads the files that these objects could reach. True if any had not been read before."""
         tree, known, numbers, roots = self._tree, len(self._words), set[int](), {}
         for edge in (edge for edge in edges if edge not in self._roots):
             own = {tree.name(path) for part in tree.compiles_of(edge) for path in part.inputs}
@@ -86,14 +86,8 @@ class SourceIndex:
         return {file for file, macro, has_arguments in self._included_macros if has_arguments or macro in computed}
 
     def with_includers(self, files: Iterable[str]) -> set[str]:
-        """Whatever the conditions around an #include, since a changed header may have changed those."""
-        found = set(files)
-        pending = list(found)
-        for file in pending:
-            new = set(self._includers.get(file, ())) - found
-            found |= new
-            pending += new
-        return found
+        """Every #include counts, whatever its condition, since a changed header may have changed that."""
+        return set(closure(files, lambda file: self._includers.get(file, ())))
 
     def read_by(self, edges: Iterable[Edge], files: Collection[str]) -> Iterator[tuple[Edge, set[str]]]:
         """For each object, those of `files` that its command names or that it read in the inventory's build."""

@@ -2,12 +2,13 @@
 
 import re
 import struct
-from collections.abc import Iterator, Mapping
 
+from pipeline.inventory.object_symbols import each_symbol
 from pipeline.record.inventory import ObjectSymbols
 from pipeline.store.digests import digest
 
 MARK = re.compile(rb"device code:[0-9a-f]{20}")
+SHARED = ("weak", "comdat")  # bindings with which several objects may define one symbol
 _TRAP = b"\xcc" * 8  # whatever runs a stub stops at once
 _LOAD = b"\x48\x8b\x05\0\0\0\0"  # mov symbol(%rip), %rax: the form in which a linker expects these relocations
 _ABSOLUTE, _THROUGH_GOT, _THREAD_OFFSET = 1, 9, 22
@@ -27,13 +28,7 @@ def mark_of(shape: ObjectSymbols[str]) -> bytes:
     return b"device code:" + digest(shape.kernels)[:20].encode() if shape.kernels else b""
 
 
-def _each(groups: Mapping[str, list[str]]) -> Iterator[tuple[str, list[str]]]:
-    for traits, names in groups.items():
-        words = traits.split()
-        yield from ((name, words) for name in names)
-
-
-class _Strings:
+class _StringTable:
     def __init__(self, start: bytes) -> None:
         self.data = bytearray(start)
 
@@ -43,25 +38,25 @@ class _Strings:
         return at
 
 
-def _elf_symbol(name: int, traits: list[str], *, defined: bool) -> bytes:
+def _elf_symbol(name: int, traits: str, *, defined: bool) -> bytes:
     kind, section = (6, _THREAD_DATA) if "tls" in traits else (1, _DATA) if "data" in traits else (2, _TEXT)
-    binding = 2 if traits[0] in ("weak", "comdat") else 1
+    binding = 2 if traits.startswith(SHARED) else 1
     visibility = 2 if "hidden" in traits else 3 if "protected" in traits else 0
     if not defined:
         return struct.pack("<IBBHQQ", name, binding << 4 | (kind if "tls" in traits else 0), visibility, 0, 0, 0)
-    section, value = (_ELF_COMMON, 8) if traits[0] == "common" else (section, 0)
+    section, value = (_ELF_COMMON, 8) if traits.startswith("common") else (section, 0)
     return struct.pack("<IBBHQQ", name, binding << 4 | kind, visibility, section, value, 8)
 
 
 def _elf(shape: ObjectSymbols[str], anchored: bool) -> bytes:
-    strings, uses = _Strings(b"\0"), list[bytes]()
+    strings, uses = _StringTable(b"\0"), list[bytes]()
     symbols = [bytes(24), struct.pack("<IBBHQQ", 0, 3, 0, _USES, 0, 0)]
-    for name, traits in _each(shape.needed):
+    for name, traits in each_symbol(shape.needed):
         if name != "_GLOBAL_OFFSET_TABLE_":
             kind = _THREAD_OFFSET if "tls" in traits else _THROUGH_GOT
             uses.append(struct.pack("<QIIq", len(_TRAP) + len(_LOAD) * len(uses) + 3, kind, len(symbols), -4))
             symbols.append(_elf_symbol(strings.add(name), traits, defined=False))
-    symbols += (_elf_symbol(strings.add(name), traits, defined=True) for name, traits in _each(shape.defined))
+    symbols += (_elf_symbol(strings.add(name), traits, defined=True) for name, traits in each_symbol(shape.defined))
     mark, has_threads = mark_of(shape), any("tls" in traits for traits in shape.defined)
     # Name, type, flags, link, info, size of an entry, content.
     sections = [
@@ -87,25 +82,25 @@ def _elf(shape: ObjectSymbols[str], anchored: bool) -> bytes:
 
 
 def _coff(shape: ObjectSymbols[str]) -> bytes:
-    strings, symbols = _Strings(bytes(4)), list[bytes]()
+    strings, symbols = _StringTable(bytes(4)), list[bytes]()
 
     def add(name: str, section: int, value: int = 0) -> None:
         symbols.append(struct.pack("<4xIIHHBB", strings.add(name), value, section, 0, 2, 0))
 
-    for name, _ in _each(shape.needed):
+    for name, _ in each_symbol(shape.needed):
         add(name, 0)
     uses = [struct.pack("<IIH", len(_TRAP) + 4 * number, number, 4) for number in range(len(symbols))]
     directives = " ".join(f'"{word}"' for word in shape.directives).encode()
     code = _TRAP + bytes(4 * len(uses)) + mark_of(shape)
     sections = [(b".text", _CODE, code, uses), (b".drectve", _DIRECTIVES, directives, [])]
-    for name, traits in _each(shape.defined):
-        if traits[0] in ("comdat", "weak"):  # a section of its own, of which the linker keeps any one copy
+    for name, traits in each_symbol(shape.defined):
+        if traits.startswith(SHARED):  # a section of its own, of which the linker keeps any one copy
             sections.append((b".text", _CODE | _COMDAT, _TRAP, []))
             symbols.append(struct.pack("<8sIHHBB", b".text", 0, len(sections), 0, 3, 1))
             symbols.append(struct.pack("<I10xB3x", len(_TRAP), 2))
             add(name, len(sections))
         else:
-            add(name, *((0, 8) if traits[0] == "common" else (1, 0)))
+            add(name, *((0, 8) if traits.startswith("common") else (1, 0)))
     start, body, table = 20 + 40 * len(sections), bytearray(), bytearray()
     for title, flags, content, relocations in sections:
         if len(relocations) >= 0xFFFF:

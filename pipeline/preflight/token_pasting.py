@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 
+from pipeline.inventory.ninja import closure
 from pipeline.preflight.source_index import Macro
 
 _WORD = re.compile(r"\w+")
@@ -31,30 +32,27 @@ class Macros:
                 pasting.add(name)
         self._pasting = self._with_users(pasting.union(filter(_FROM_A_LIBRARY.search, self._users)))
 
-    def speller(self, word: str) -> "Speller":
+    def paste_search(self, word: str) -> "PasteSearch":
         parts = {word[start:stop] for start in range(len(word)) for stop in range(start + 1, len(word) + 1)}
         brings = defaultdict(set)
         for part in parts - {word}:
             for name in self._with_users(name for name, body in self._users.get(part, ()) if part in _pieces(body)):
                 brings[name].add(part)
-        return Speller(word, parts, brings, self._names, self._pasting)
+        return PasteSearch(word, parts, brings, self._names, self._pasting)
 
     def _with_users(self, names: Iterable[str]) -> set[str]:
-        found = new = set(names)
-        while new := {user for name in new for user, _ in self._users.get(name, ())} - found:
-            found = found | new
-        return found
+        return set(closure(names, lambda name: (user for user, _ in self._users.get(name, ()))))
 
 
-class Speller:
-    """For one word. `brings` are the pieces of it that each macro holds, or reaches through others."""
+class PasteSearch:
+    """Finds code that could paste one word. `brings` has the pieces that each macro holds or reaches."""
 
     def __init__(
         self, word: str, parts: set[str], brings: Mapping[str, set[str]], macros: set[str], pasting: set[str]
     ) -> None:
         self._word, self._parts, self._brings, self._macros, self._pasting = word, parts, brings, macros, pasting
         self.vocabulary = {name.encode() for name in (*parts, *brings)}  # the words that can add a piece
-        self._spells = cache(self._tiles)
+        self._spells = cache(self._can_form)
 
     def has_pieces(self, words: Iterable[bytes]) -> bool:
         """A quick test of a whole file, by its words."""
@@ -73,7 +71,7 @@ class Speller:
                         return True
         return False
 
-    def _tiles(self, pieces: frozenset[str]) -> bool:
+    def _can_form(self, pieces: frozenset[str]) -> bool:
         word, ends = self._word, {0}
         for start in range(len(word)):
             if start in ends:  # the word whole is a mention, not a paste

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from pipeline.inventory.ninja import Edge
 from pipeline.inventory.stale import Stale
@@ -11,18 +12,7 @@ from pipeline.preflight.source_index import SourceIndex, joined_lines, without_c
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _DECLARED = re.compile(r"\b(?:define|class|struct|union|enum|using)\s+(?:[A-Z_]+_API\s+)?(\w+)|(\w+)\s*\(")
-_KEYWORDS = {
-    "if",
-    "for",
-    "while",
-    "switch",
-    "return",
-    "sizeof",
-    "defined",
-    "decltype",
-    "static_assert",
-    "__attribute__",
-}
+_KEYWORD = re.compile(r"if|for|while|switch|return|sizeof|defined|decltype|static_assert|__attribute__")
 _DECLARED_WEIGHT = 10  # a function's name says more than its parameters' names
 _WRAPPER_DEPTH = 2  # a user may reach a function through another header's inline function or macro
 _MOST_WRAPPING_HEADERS = 200
@@ -93,5 +83,5 @@ def _declared_around(lines: Sequence[str], number: int) -> Iterator[str]:
         indent = len(line) - len(line.lstrip())
         if limit is None or (indent < limit and not line.lstrip().startswith(("#", "{", ")", "public", "pr"))):
             limit = indent
-            names = (name for name in map("".join, _DECLARED.findall(line)) if name not in _KEYWORDS)
-            yield from filter(None, [next(names, "")])
+            names = (name for name in map("".join, _DECLARED.findall(line)) if not _KEYWORD.fullmatch(name))
+            yield from islice(names, 1)

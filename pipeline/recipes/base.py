@@ -74,4 +74,4 @@ class Recipe:
 
 
 def venv_python(job: Job, venv: str) -> str:
-    return f"{venv}/Scripts/python.exe" if job.cell.toolchain.builds_on == "windows" else f"{venv}/bin/python"
+    return f"{venv}/Scripts/python.exe" if sdk.on_windows(job.cell) else f"{venv}/bin/python"

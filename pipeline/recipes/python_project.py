@@ -25,7 +25,7 @@ class PythonProject(Recipe):
     check_flags: tuple[str, ...] = ()  # for check_wheel.py
 
     def uses_torch(self, job: Job) -> bool:
-        """And so the cell's ROCm."""
+        """Whether it needs torch, and with that the cell's ROCm."""
         return True
 
     def environment(self, job: Job) -> dict[str, str]:
