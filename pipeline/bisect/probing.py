@@ -14,13 +14,13 @@ from pipeline.errors import BadInput, MachineError
 from pipeline.executors.gpus import detect_gpus
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import needed_by
-from pipeline.preflight.command import RECORD, PreflightRequest, preflight
+from pipeline.preflight.command import PreflightRequest, preflight
 from pipeline.preflight.extension.toolchain import pins
 from pipeline.preflight.without_inventory import NoInventoryRequest, preflight_without_inventory
 from pipeline.recipes.job import workspace
 from pipeline.record.findings import Finding
 from pipeline.record.folder import RunFolder, read_json
-from pipeline.record.preflight import Preflight
+from pipeline.record.preflight import RECORD, Preflight
 from pipeline.report.progress import Progress
 from pipeline.run.build import BuildRequest, build
 from pipeline.run.inputs import keep_inputs

@@ -8,10 +8,10 @@ from pipeline.binaries.names import demangle, qualified_name
 from pipeline.inventory.object_symbols import shape_of
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import needed_by
-from pipeline.preflight.examine import ComponentResult
 from pipeline.preflight.extension.blame import TorchSource
 from pipeline.preflight.extension.check import Extension, check_extensions
 from pipeline.preflight.extension.toolchain import toolchain_with_headers
+from pipeline.preflight.results import ComponentResult
 from pipeline.record.findings import Finding, missing_symbol_id
 from pipeline.record.inventory import Inventory, ObjectSymbols
 from pipeline.stages.base import Task

@@ -15,16 +15,17 @@ from pipeline.errors import BadInput, Exit, MachineError, worst
 from pipeline.inventory.tree import toolchain_of
 from pipeline.patches.patching import verify_checksums
 from pipeline.plan.cells import Cell
-from pipeline.plan.expand import needed_by, plan_cells, select
+from pipeline.plan.expand import plan_cells, select
+from pipeline.preflight.cell_check import CellCheck
 from pipeline.preflight.chain import check_through_chain, torch_of
 from pipeline.preflight.component import check_component
-from pipeline.preflight.examine import DEFAULT_BUDGET, ComponentResult, Scope
+from pipeline.preflight.examine import DEFAULT_BUDGET, Scope
+from pipeline.preflight.results import ComponentResult, cell_prediction, incomplete, overall_verdict
 from pipeline.preflight.unchanged import is_unchanged
 from pipeline.record.folder import ARTIFACTS, EVIDENCE, INVENTORY, RunFolder, write_json
 from pipeline.record.inventory import read_inventory
-from pipeline.record.preflight import RECORD as RECORD
-from pipeline.record.preflight import CellPrediction, Checked, ComponentPrediction, Prediction, Preflight
-from pipeline.record.run import FORMAT, CellRecord, Run, Verdict
+from pipeline.record.preflight import RECORD, CellPrediction, Checked, Preflight
+from pipeline.record.run import FORMAT, CellRecord, Run
 from pipeline.record.source_notes import source_notes
 from pipeline.report.progress import Progress
 from pipeline.run.findings import explained_findings
@@ -41,19 +42,25 @@ from pipeline.store.entries import remove_folder
 
 
 @dataclass(frozen=True, kw_only=True)
-class PreflightRequest:
+class BaseRequest:
+    """The options that a preflight has with or without an inventory."""
+
     matrix: Matrix
-    inventory: RunFolder
     cells: Sequence[str] = ()  # globs
     components: Sequence[str] = ()
-    budget: float = DEFAULT_BUDGET  # seconds for each component of each cell, from the end of its configure step
-    shard: tuple[int, int] | None = None
-    from_shards: Sequence[Path] = ()  # the folders of shards, whose objects need not be compiled again
     out: Path | None = None
-    arguments: list[str] = field(default_factory=list)  # of the `build` that would reproduce a finding
+    arguments: list[str] = field(default_factory=list)  # of the command that reproduces a finding, without its cells
 
     def selected(self) -> list[Cell]:
         return select(plan_cells(self.matrix), self.cells, self.components)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreflightRequest(BaseRequest):
+    inventory: RunFolder
+    budget: float = DEFAULT_BUDGET  # seconds for each component of each cell, from the end of its configure step
+    shard: tuple[int, int] | None = None
+    from_shards: Sequence[Path] = ()  # the folders of shards, whose objects need not be compiled again
 
 
 @dataclass(frozen=True)
@@ -70,10 +77,8 @@ class PreflightResult:
 def preflight(context: Context, request: PreflightRequest, progress: Progress) -> PreflightResult:
     began, matrix, earlier = time.monotonic(), request.matrix, request.inventory.read()
     verify_checksums([patch for component in matrix.components.values() for patch in component.patches])
-    cells, folder = (
-        request.selected(),
-        log_folder(request.out, matrix.name, [request.inventory, *map(RunFolder, request.from_shards)]),
-    )
+    cells = request.selected()
+    folder = log_folder(request.out, matrix.name, [request.inventory, *map(RunFolder, request.from_shards)])
     works = [
         CellWork(context, matrix, cell, folder, partial(progress.stage, cell.id), purpose=("preflight",))
         for cell in cells
@@ -82,14 +87,14 @@ def preflight(context: Context, request: PreflightRequest, progress: Progress) -
 
     def check(work: CellWork) -> CellPrediction:
         before = next((cell for cell in earlier.cells if cell.axes == work.record.axes), None)
-        prediction = _CellCheck(work, request, before).run()
+        prediction = _InventoryCheck(work, request, before).prediction()
         progress.finish(work.cell.id, prediction.verdict.replace("-", " "))
         return prediction
 
     predictions = context.each(check, works, works[0].side_by_side)
     run = Run(matrix=matrix.name, inputs="", started="", arguments=request.arguments, cells=[w.record for w in works])
-    witnesses = _borrow_evidence(request.inventory, earlier, folder, run)
-    run.findings = explained_findings(folder, structs.replace(run, cells=run.cells + witnesses))
+    other_cells = _borrow_evidence(request.inventory, earlier, folder, run)
+    run.findings = explained_findings(folder, structs.replace(run, cells=run.cells + other_cells))
     record = Preflight(
         verdict=overall_verdict(predictions),
         matrix=matrix.name,
@@ -105,7 +110,7 @@ def preflight(context: Context, request: PreflightRequest, progress: Progress) -
 
 
 def log_folder(out: Path | None, matrix: str, reading: Sequence[RunFolder]) -> RunFolder:
-    """`out` may hold an earlier preflight, which is replaced. A run is never."""
+    """An earlier preflight in `out` is replaced, but a run there is refused."""
     if out:
         if RunFolder(out).record.exists():
             raise BadInput("--out holds a run; name another folder", out)
@@ -116,45 +121,31 @@ def log_folder(out: Path | None, matrix: str, reading: Sequence[RunFolder]) -> R
     return folder
 
 
-@dataclass
-class _CellCheck:
-    work: CellWork
-    request: PreflightRequest
-    before: CellRecord | None
-    results: dict[str, ComponentResult] = field(default_factory=dict)
-    stubbed: set[str] = field(default_factory=set)  # the products that were linked from stubs
-    unchanged: set[str] = field(default_factory=set)
-    locks: ExitStack = field(default_factory=ExitStack)
+class _InventoryCheck(CellCheck):
+    def __init__(self, work: CellWork, request: PreflightRequest, before: CellRecord | None) -> None:
+        super().__init__(work)
+        self.request, self.before = request, before
+        self.stubbed: set[str] = set()  # the products that were linked from stubs
+        self.unchanged: set[str] = set()
+        self.locks = ExitStack()
 
-    def run(self) -> CellPrediction:
-        work = self.work
+    def prediction(self) -> CellPrediction:
         with self.locks:  # a component's workspace holds its product until the last that needs it is done
-            for name, record in work.components.items():
-                work.context.stop_if_cancelled()
-                with work.machine_faults():
-                    if not work.stopped:
-                        self.results[name] = self._component(name)
-                        record.findings += self.results[name].findings
-                if name not in self.results:
-                    self.results[name] = unprepared(work, name)
-        return cell_prediction(work.record, [result.prediction(name) for name, result in self.results.items()])
+            self.run()
+        for name, result in self.results.items():
+            self.work.components[name].findings = result.findings
+        return cell_prediction(self.work.record, [result.prediction(name) for name, result in self.results.items()])
 
-    def _component(self, name: str) -> ComponentResult:
-        work, needs = self.work, needed_by(self.work.cell, self.work.cell.components[name].needs)
+    def check(self, task: Task) -> ComponentResult:
+        work, name, needs = self.work, task.name, task.dependencies
         if missing := [need for need in needs if need not in work.products]:
             if (torch := torch_of(work.cell, name)) in missing and torch and self.results[torch].headers:
                 return self._through_chain(name, torch, missing)
             hint = f"to check just that, give --component {missing[0]}"
-            return ComponentResult("incomplete", [f"it needs {missing[0]} to be built first; {hint}"])
-        task = Task(work, name)
-        if not task.recipe.compiles:
-            work.products[name] = product_of(work.context, task.record, task.folder)
-            return ComponentResult("no-fault-found")
+            return incomplete(f"it needs {missing[0]} to be built first; {hint}")
         result = self._against_inventory(task)
         if self.stubbed.intersection(needs) and any(f.kind not in ("compile", "link") for f in result.findings):
-            return ComponentResult(
-                "incomplete", [f"not certain until its dependencies are built: {result.findings[0].message}"]
-            )
+            return incomplete(f"not certain until its dependencies are built: {result.findings[0].message}")
         return result
 
     def _through_chain(self, name: str, torch: str, missing: Sequence[str]) -> ComponentResult:
@@ -170,12 +161,10 @@ class _CellCheck:
         work, name = self.work, task.name
         then = next((part for part in self.before.components if part.name == name), None) if self.before else None
         if self.before is None or then is None:
-            return ComponentResult("incomplete", ["it is not in the inventory's run"])
+            return incomplete("it is not in the inventory's run")
         earlier = self.request.inventory.component(self.before.id, name)
         if not (earlier / INVENTORY).is_file():
-            return ComponentResult(
-                "incomplete", ["it has no inventory in that run, which only a build that linked leaves"]
-            )
+            return incomplete("it has no inventory in that run, which only a build that linked leaves")
         inventory = read_inventory(earlier / INVENTORY)
         key = cache_key(task, stages_of("build"))
         inputs = digest(key, inventory.key)
@@ -185,9 +174,9 @@ class _CellCheck:
                 work.products[name] = product_of(work.context, then, earlier / ARTIFACTS)
             return ComponentResult("no-fault-found", checked=Checked(objects=len(inventory.objects)), inputs=inputs)
         if inventory.problem:
-            return ComponentResult("incomplete", [f"its build left no usable inventory: {inventory.problem}"])
+            return incomplete(f"its build left no usable inventory: {inventory.problem}")
         if inventory.toolchain != toolchain_of(task.executor, task.bare_job):
-            return ComponentResult("incomplete", ["the inventory was made with another toolchain"])
+            return incomplete("the inventory was made with another toolchain")
         job = task.job
         self.locks.enter_context(work.context.store.lock(f"{job.root.name}-product"))
         shards = [RunFolder(folder).component(work.cell.id, name) for folder in self.request.from_shards]
@@ -199,41 +188,8 @@ class _CellCheck:
         return result
 
 
-def unprepared(work: CellWork, name: str) -> ComponentResult:
-    """The cell stopped at a stage that preflight shares with `build`."""
-    record = work.components[name]
-    if record.status != "failed":
-        return ComponentResult("incomplete", [record.reason])
-    faults = [finding.message for finding in record.findings if finding.kind == "infrastructure"]
-    record.findings = [] if faults else record.findings
-    return ComponentResult("incomplete", faults) if faults else ComponentResult("will-fail", findings=record.findings)
-
-
-def cell_prediction(cell: CellRecord | CellPrediction, parts: list[ComponentPrediction]) -> CellPrediction:
-    order: tuple[Prediction, ...] = ("will-fail", "incomplete", "no-fault-found")
-    verdict = min((part.verdict for part in parts), key=order.index, default=order[1])
-    return CellPrediction(
-        id=cell.id,
-        axes=cell.axes,
-        required=cell.required,
-        verdict=verdict,
-        reasons=[f"{part.name}: {reason}" for part in parts if part.verdict == verdict for reason in part.reasons],
-        checked=Checked(
-            objects=sum(part.checked.objects for part in parts),
-            stale=sum(part.checked.stale for part in parts),
-            compiled=sum(part.checked.compiled for part in parts),
-        ),
-        components=parts,
-    )
-
-
-def overall_verdict(cells: Sequence[CellPrediction]) -> Verdict:
-    verdicts = {cell.verdict for cell in cells if cell.required or cell.verdict != "incomplete"}
-    return "failed" if "will-fail" in verdicts else "passed" if verdicts == {"no-fault-found"} else "incomplete"
-
-
 def _borrow_evidence(source: RunFolder, earlier: Run, folder: RunFolder, run: Run) -> list[CellRecord]:
-    """An explanation compares cells, so those that were not configured now speak through the earlier run."""
+    """An explanation compares cells, so unconfigured cells use the evidence of the inventory's run."""
     if not any(part.findings for cell in run.cells for part in cell.components):
         return []
     for cell in earlier.cells:

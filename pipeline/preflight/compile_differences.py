@@ -10,8 +10,8 @@ from pipeline.inventory.ninja import Edge
 from pipeline.inventory.tree import BuildTree
 from pipeline.preflight.account import share
 from pipeline.preflight.differences import Differences, objects_behind
-from pipeline.preflight.examine import ComponentResult, failure, generate, ran_out
-from pipeline.preflight.ninja_subset import StepRunner, made
+from pipeline.preflight.ninja_subset import StepRunner, made, ran_out
+from pipeline.preflight.results import ComponentResult, failure, incomplete
 from pipeline.record.preflight import Checked
 from pipeline.stages.base import Stage, StageResult, Task
 from pipeline.stages.check_configuration import configured_tree
@@ -36,9 +36,9 @@ class CompileDifferences(Stage):
 
     def run(self, task: Task) -> StageResult:
         if (tree := configured_tree(task)) is None:
-            self.result = ComponentResult("incomplete", [f"{_CONFIGURED}; it has no Ninja graph to compile from"])
+            self.result = incomplete(f"{_CONFIGURED}; it has no Ninja graph to compile from")
         else:
-            self.result = self._check(StepRunner(task.context, task.executor, task.job, task.work.output), tree)
+            self.result = self._check(StepRunner(task, tree.graph), tree)
         place_in_tree(task, self.result.findings)
         return StageResult(findings=self.result.findings)
 
@@ -49,13 +49,12 @@ class CompileDifferences(Stage):
         if not (changed or self.needs_headers):
             return self._incomplete(tree)
         deadline = time.monotonic() + (math.inf if self.budget is None else self.budget)
-        early = generators(graph)
-        to_run = with_prerequisites(graph, [edge for edge in early if edge.generates])
-        done = generate(runner, graph, to_run, deadline)
+        to_run = with_prerequisites(graph, [edge for edge in generators(graph) if edge.generates])
+        done = runner.generate(to_run, deadline)
         if ran_out(done):
             return self._incomplete(tree, "the budget ran out while sources were being generated")
         if not done.ok:
-            return failure(done)
+            return failure(done.findings)
         self.is_generated = True
         tree.refresh()
         if changed:  # a source may be included too, as in a unity build
@@ -64,11 +63,11 @@ class CompileDifferences(Stage):
             self._wanted |= {edge: name.rpartition("/")[2] for edge, name in behind.items()}
         seconds = _DEFAULT_BUDGET if self.budget is None else deadline - time.monotonic()
         finished = {*to_run, *made(graph)}
-        done = runner.edges("compile", graph, with_prerequisites(graph, list(self._wanted), finished), seconds)
+        done = runner.edges("compile", with_prerequisites(graph, list(self._wanted), finished), seconds)
         if ran_out(done):
             budget = _DEFAULT_BUDGET if self.budget is None else self.budget
             return self._incomplete(tree, f"the budget of {budget:g} s ran out")
-        result = self._incomplete(tree) if done.ok else failure(done)
+        result = self._incomplete(tree) if done.ok else failure(done.findings)
         result.checked = self._checked(tree)
         return result
 
@@ -88,9 +87,8 @@ class CompileDifferences(Stage):
             parts.append("and no file that it compiles differs from the pin")
         rest = counted(checked.objects - checked.compiled, "object")
         account = f"{', '.join(parts)}; not checked: {rest} and every link, which need --inventory"
-        return ComponentResult(
-            "incomplete", [*filter(None, [self.differences.problem]), *reasons, account], [], checked
-        )
+        reasons = (self.differences.problem, *reasons, account)
+        return ComponentResult("incomplete", list(filter(None, reasons)), checked=checked)
 
 
 def _generated_from(tree: BuildTree, edges: list[Edge], changed: set[str]) -> set[str]:

@@ -4,23 +4,20 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pipeline.inventory.kept_files import KeptFiles
-from pipeline.inventory.ninja import NinjaGraph, Unlisted
-from pipeline.inventory.tree import BuildTree
+from pipeline.inventory.ninja import Unlisted
+from pipeline.inventory.tree import read_graph
 from pipeline.preflight.chain import torch_of
-from pipeline.preflight.examine import ComponentResult, Scope, examine, failure
+from pipeline.preflight.examine import Scope, examine
 from pipeline.preflight.ninja_subset import StepRunner
+from pipeline.preflight.results import ComponentResult, failure, incomplete
 from pipeline.preflight.stubbed_dependencies import takes_code
 from pipeline.preflight.torch_headers import InstallHeaders
-from pipeline.record.audit import FileAudit
-from pipeline.record.folder import AUDIT, KEPT_FILES, read_json
 from pipeline.record.inventory import Inventory
 from pipeline.stages.base import Stage, StageResult, Task
+from pipeline.stages.check_configuration import configured_tree
 from pipeline.stages.driver import run_stages
 from pipeline.stages.order import build_stages_with
 from pipeline.stages.workspace import place_in_tree
-
-_CUT_SHORT = b"the build graph is incomplete"  # from scripts/extension_graph.py
 
 
 def check_component(
@@ -32,7 +29,7 @@ def check_component(
     # Only a search that got past the generators counts objects.
     installing = InstallHeaders(lambda: is_needed and bool(predict.result and predict.result.checked.objects))
     done = run_stages(task, [*build_stages_with(predict), installing])
-    return replace(predict.result, headers=installing.tree) if predict.result else failure(done)
+    return replace(predict.result, headers=installing.tree) if predict.result else failure(done.findings)
 
 
 @dataclass
@@ -47,29 +44,18 @@ class _Predict(Stage):
     result: ComponentResult | None = None
 
     def run(self, task: Task) -> StageResult:
-        runner = StepRunner(task.context, task.executor, task.job, task.work.output)
-        self.result = _examine(runner, task.graph, self.inventory, self.earlier, self.scope, self.stubbed)
+        self.result = self._check(task)
         place_in_tree(task, self.result.findings)
         return StageResult(findings=self.result.findings)
 
-
-def _examine(
-    runner: StepRunner,
-    graph: NinjaGraph | None,
-    inventory: Inventory,
-    earlier: Path,
-    scope: Scope,
-    stubbed: Collection[str],
-) -> ComponentResult:
-    try:
-        tree = BuildTree(runner.executor, runner.job, graph)
-    except Unlisted as reason:
-        return ComponentResult("incomplete", [f"the build cannot be listed: {reason}"])
-    log = runner.log("configure")
-    if not tree.graph.objects or (log.is_file() and _CUT_SHORT in log.read_bytes()):
-        return ComponentResult("incomplete", ["configuring it did not show all that it compiles"])
-    for name, folder in runner.job.needs.items():
-        if name in stubbed and (how := takes_code(tree, folder)):
-            return ComponentResult("incomplete", [f"not certain until {name} is built: {how}"])
-    audits = read_json(earlier / AUDIT, list[FileAudit]) if (earlier / AUDIT).is_file() else []
-    return examine(runner, tree, inventory, KeptFiles(earlier / KEPT_FILES, inventory.kept_files), audits, scope)
+    def _check(self, task: Task) -> ComponentResult:
+        try:
+            graph = task.graph or read_graph(task.executor, task.job)  # reading it again gives the reason
+        except Unlisted as reason:
+            return incomplete(f"the build cannot be listed: {reason}")
+        if not (graph.objects and (tree := configured_tree(task))):
+            return incomplete("configuring it did not show all that it compiles")
+        for name, folder in task.job.needs.items():
+            if name in self.stubbed and (how := takes_code(tree, folder)):
+                return incomplete(f"not certain until {name} is built: {how}")
+        return examine(StepRunner(task, graph), tree, self.inventory, self.earlier, self.scope)

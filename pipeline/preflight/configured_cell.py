@@ -1,15 +1,14 @@
 """The components of one cell that a preflight with no inventory configures in the cell's own toolchain."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
 from pipeline.config.matrix import Matrix
+from pipeline.preflight.cell_check import CellCheck, unprepared
 from pipeline.preflight.chain import ChangedTorch
-from pipeline.preflight.command import unprepared
 from pipeline.preflight.compile_differences import CompileDifferences
 from pipeline.preflight.differences import Differences, differences_from_pin
-from pipeline.preflight.examine import ComponentResult, failure
 from pipeline.preflight.extension.blame import TorchSource
+from pipeline.preflight.results import ComponentResult, failure, incomplete
 from pipeline.preflight.torch_headers import InstallHeaders
 from pipeline.record.folder import ARTIFACTS
 from pipeline.stages.base import Task
@@ -18,52 +17,39 @@ from pipeline.stages.driver import run_stages, run_task
 from pipeline.stages.order import build_stages_with, stages_of
 
 
-@dataclass
-class ConfiguredCell:
-    work: CellWork  # with all that `asked` and `for_headers` need
-    written: Matrix
-    asked: Collection[str]
-    for_headers: Collection[str]  # each torch whose headers an extension wants
-    budget: float | None
-    headers: dict[str, ChangedTorch] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    _results: dict[str, ComponentResult] = field(default_factory=dict)
-    _header_problems: dict[str, str] = field(default_factory=dict)
-
-    def run(self) -> None:
-        for name in self.work.components:
-            self.work.context.stop_if_cancelled()
-            with self.work.machine_faults():
-                if not self.work.stopped:
-                    self._results[name] = self._component(Task(self.work, name))
+class ConfiguredCell(CellCheck):
+    def __init__(
+        self,
+        work: CellWork,
+        written: Matrix,
+        asked: Collection[str],
+        for_headers: Collection[str],
+        budget: float | None,
+    ) -> None:
+        """`for_headers` has each torch whose headers an extension wants. `work` has those, `asked` and their needs."""
+        super().__init__(work)
+        self.written, self.asked, self.for_headers, self.budget = written, asked, for_headers, budget
+        self.headers: dict[str, ChangedTorch] = {}
+        self.notes: list[str] = []
+        self._header_problems: dict[str, str] = {}
 
     def reported(self) -> dict[str, ComponentResult]:
-        """Those that were asked for, and any other that fails."""
-        results = {name: self._result(name) for name in self.work.components}
-        return {name: result for name, result in results.items() if name in self.asked or result.findings}
+        """The results of the components that were asked for, and of any other that fails."""
+        return {name: result for name, result in self.results.items() if name in self.asked or result.findings}
 
     def why_no_headers(self, torch: str) -> str:
-        result = self._result(torch)
-        if result.findings:
+        if self.results[torch].findings:
             return f"{torch} will fail"
-        return self._header_problems.get(torch) or f"{torch} was not configured: {result.reasons[0]}"
+        return self._header_problems.get(torch) or f"{torch} was not configured: {self.results[torch].reasons[0]}"
 
-    def _result(self, name: str) -> ComponentResult:
-        if name not in self._results:
-            self._results[name] = unprepared(self.work, name)
-        return self._results[name]
-
-    def _component(self, task: Task) -> ComponentResult:
+    def check(self, task: Task) -> ComponentResult:
         work, name, recipe = self.work, task.name, task.recipe
-        if not recipe.compiles:
-            work.products[name] = product_of(work.context, task.record, task.folder)
-            return ComponentResult("no-fault-found")
         if not recipe.needed_to_configure:
             work.unbuilt.add(name)
-            return ComponentResult("incomplete", ["checked its patches; it is configured only as it builds"])
+            return incomplete("checked its patches; it is configured only as it builds")
         if missing := [need for need in task.dependencies if need not in work.products]:
             reason = f"checked its patches; to be configured, it needs {missing[0]} to be built first"
-            return ComponentResult("incomplete", [reason])
+            return incomplete(reason)
         if recipe.source_is_artifact:
             entry = run_task(task, stages_of("build"))
             if work.stopped or task.record.status == "failed":
@@ -71,7 +57,7 @@ class ConfiguredCell:
             work.products[name] = product_of(work.context, task.record, (entry or task.folder) / ARTIFACTS)
             return ComponentResult("no-fault-found")
         if name not in (*self.asked, *self.for_headers):
-            return ComponentResult("incomplete", ["checked its patches"])
+            return incomplete("checked its patches")
         return self._configure_and_compile(task)
 
     def _configure_and_compile(self, task: Task) -> ComponentResult:
@@ -85,4 +71,4 @@ class ConfiguredCell:
             self.headers[name] = ChangedTorch(installing.tree, TorchSource(task.source_files, differences.files))
         elif compiling.result:
             self._header_problems[name] = installing.problem
-        return compiling.result or failure(done)
+        return compiling.result or failure(done.findings)

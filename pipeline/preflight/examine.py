@@ -8,46 +8,29 @@ from pathlib import Path
 
 from pipeline.inventory.generators import generators, with_prerequisites
 from pipeline.inventory.kept_files import KeptFiles
-from pipeline.inventory.ninja import Edge, NinjaGraph
+from pipeline.inventory.ninja import Edge
 from pipeline.inventory.stale import changed_files
 from pipeline.inventory.tree import SOURCES, BuildTree
 from pipeline.preflight import shards
 from pipeline.preflight.account import account, remaining
 from pipeline.preflight.certainty import Judge, Sorted
 from pipeline.preflight.definition_search import DefinitionSearch
-from pipeline.preflight.ninja_subset import StepRunner, made
+from pipeline.preflight.ninja_subset import StepRunner, made, ran_out
 from pipeline.preflight.objects import PreflightObjects
+from pipeline.preflight.results import ComponentResult, failure, incomplete
 from pipeline.preflight.reuse import restore_unchanged
 from pipeline.preflight.source_index import OutOfTime, SourceIndex
 from pipeline.preflight.touched_names import by_touched_names
 from pipeline.preflight.trial_link import Trial
-from pipeline.record.audit import FileAudit
 from pipeline.record.findings import Finding
-from pipeline.record.inventory import Inventory, ObjectSymbols
-from pipeline.record.preflight import Checked, ComponentPrediction, Prediction, Remaining, ShardPart
+from pipeline.record.folder import KEPT_FILES
+from pipeline.record.inventory import Inventory
 from pipeline.runtime.steps import StepResults
 from pipeline.text import counted
 
 DEFAULT_BUDGET = 90
 LINK_SECONDS = 120  # links may go past the budget by this much: without them, all that was compiled is wasted
-_FEW = 16  # so few objects are compiled sooner than they are ordered
-
-
-@dataclass
-class ComponentResult:
-    verdict: Prediction
-    reasons: list[str] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)  # all certain
-    checked: Checked = field(default_factory=Checked)
-    remaining: Remaining | None = None
-    shard: ShardPart | None = None
-    inputs: str = ""
-    symbols: list[ObjectSymbols[str] | None] = field(default_factory=list)  # of each object, as far as it is known
-    headers: str | None = None  # the tree of a torch's installed headers
-
-    def prediction(self, name: str) -> ComponentPrediction:
-        fields = ("verdict", "reasons", "checked", "remaining", "shard", "inputs")
-        return ComponentPrediction(name=name, **{key: getattr(self, key) for key in fields})
+_FEW = 16  # up to this many objects, compiling them is quicker than choosing their order
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,56 +43,29 @@ class Scope:
     from_shards: Sequence[Path] = ()  # their folders of this component
 
 
-def failure(done: StepResults) -> ComponentResult:
-    """Of a step that ran as in the real build. What the machine did to it says nothing about the source."""
-    if faults := [finding.message for finding in done.findings if finding.kind == "infrastructure"]:
-        return ComponentResult("incomplete", faults[:1])
-    return ComponentResult("will-fail", findings=done.findings)
-
-
-def examine(
-    runner: StepRunner,
-    tree: BuildTree,
-    inventory: Inventory,
-    kept: KeptFiles,
-    last_audit: Sequence[FileAudit],
-    scope: Scope,
-) -> ComponentResult:
+def examine(runner: StepRunner, tree: BuildTree, inventory: Inventory, earlier: Path, scope: Scope) -> ComponentResult:
+    """`earlier` is the component's folder in the inventory's run."""
+    kept = KeptFiles(earlier / KEPT_FILES, inventory.kept_files)
     deadline, graph = time.monotonic() + scope.budget, tree.graph
     early = generators(graph)
     restored = restore_unchanged(tree, inventory, kept, early)
     to_run = with_prerequisites(graph, [edge for edge in early if edge.generates], restored)
-    done = generate(runner, graph, to_run, deadline)
+    done = runner.generate(to_run, deadline)
     if ran_out(done):
         steps = f"{len(made(graph) & set(to_run)):,} of {counted(len(to_run), 'step')}"
         reason = f"the budget of {scope.budget:g} s ran out while sources were being generated"
-        return ComponentResult("incomplete", [reason, f"checked the configuration, {steps} that generate sources"])
+        return incomplete(reason, f"checked the configuration, {steps} that generate sources")
     if not done.ok:
-        return failure(done)
+        return failure(done.findings)
     if early:
         tree.refresh()
     objects, finished = PreflightObjects(tree, inventory, restored), restored.union(to_run)
-    index = SourceIndex(tree, inventory, deadline)
+    trial, index = Trial(runner, objects, finished, earlier), SourceIndex(tree, inventory, deadline)
     judge = Judge(objects, DefinitionSearch(index, graph))
-    search = _FaultSearch(
-        runner, objects, Trial(runner, objects, finished, last_audit), judge, index, kept, finished, scope, deadline
-    )
-    result = search.run()
+    result = _FaultSearch(runner, objects, trial, judge, index, kept, finished, scope, deadline).run()
     result.checked, result.symbols = objects.checked, list(objects.shapes.values())
     objects.remove(objects.unchecked)  # their stubs are no evidence
     return result
-
-
-def generate(runner: StepRunner, graph: NinjaGraph, to_run: Sequence[Edge], deadline: float) -> StepResults:
-    done = runner.edges("generate", graph, to_run, deadline - time.monotonic())
-    if not done.ok and not ran_out(done):  # a command may need more than it names, so let the real build decide
-        outputs = [edge.output for edge in to_run if edge.generates]
-        done = runner.ninja("generate", graph, deadline - time.monotonic(), *outputs)
-    return done
-
-
-def ran_out(done: StepResults) -> bool:
-    return any(finding.rule == "time-limit" for finding in done.findings)
 
 
 @dataclass
@@ -146,7 +102,7 @@ class _FaultSearch:
             result.shard = shards.shard_part(objects, parts, number, plan, linked=linked)
             if objects.lacking or not all(fault.symbols or fault.kind == "audit" for fault in faults):
                 return result  # stubs of its objects would hide a fault that is not in their symbols
-        shards.save_symbols(objects, plan, self.runner.folder)
+        shards.save_symbols(objects, plan, self.runner.task.folder)
         return result
 
     def _search(self) -> ComponentResult:
@@ -158,7 +114,7 @@ class _FaultSearch:
             lacked, compiled = bool(objects.lacking), self._compile(batch)
             differs = objects.take_compiled()
             if not compiled.ok and not ran_out(compiled):
-                return failure(compiled)
+                return failure(compiled.findings)
             if last is None or differs or lacked or last.doubtful or not objects.unchecked:
                 last = self._link()
             if last.certain:
@@ -198,7 +154,7 @@ class _FaultSearch:
         graph = self.objects.graph
         edges = with_prerequisites(graph, batch, (self.generated | made(graph)).difference(batch))
         self.objects.remove(edge for edge in edges if edge.is_object)
-        done = self.runner.edges("compile", graph, edges, self._left)
+        done = self.runner.edges("compile", edges, self._left)
         if ran_out(done):  # a compiler that was killed may have left half a file
             self.objects.remove(set(batch) - made(graph))
         return done

@@ -9,7 +9,8 @@ from msgspec import structs
 
 from pipeline.errors import BadInput
 from pipeline.preflight.account import estimate
-from pipeline.preflight.command import PreflightResult, cell_prediction, log_folder, overall_verdict
+from pipeline.preflight.command import PreflightResult, log_folder
+from pipeline.preflight.results import cell_prediction, overall_verdict
 from pipeline.record.findings import Finding, merge_findings
 from pipeline.record.folder import RunFolder, read_json, write_json
 from pipeline.record.preflight import RECORD, CellPrediction, ComponentPrediction, Preflight, Remaining, ShardPart

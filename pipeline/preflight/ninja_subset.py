@@ -1,16 +1,14 @@
 """Runs chosen edges of a build, through a Ninja file that holds only those."""
 
+import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from pipeline.executors.base import Executor, Step
+from pipeline.executors.base import Step
 from pipeline.inventory.ninja import Edge, NinjaGraph, escaped
-from pipeline.recipes import recipe_of
-from pipeline.recipes.compiler_cache import with_compiler_cache
-from pipeline.recipes.job import Job
-from pipeline.runtime.context import Context
-from pipeline.runtime.steps import CellOutput, StepResults, run_steps
+from pipeline.runtime.steps import StepResults, run_steps
+from pipeline.stages.base import Task
+from pipeline.stages.workspace import as_run
 
 STATE = ".preflight"
 _OF_SETUPTOOLS = ("compile", "link")  # rules of scripts/extension_graph.py, whose commands run in the source folder
@@ -25,35 +23,42 @@ rule with_file
 
 
 class StepRunner:
-    def __init__(self, context: Context, executor: Executor, job: Job, output: CellOutput) -> None:
-        self.store, self.executor, self.job = context.store, executor, job
-        self._output = output
-        self.folder = output.folder / job.name  # in the preflight's own folder
-
-    def log(self, name: str) -> Path:
-        return self.folder / "logs" / f"{name}.log"
+    def __init__(self, task: Task, graph: NinjaGraph) -> None:
+        self.task, self.job, self._graph = task, task.job, graph
 
     def steps(self, steps: Sequence[Step]) -> StepResults:
         """Each log holds only the last attempt, so that no finding comes from an earlier one."""
         for step in steps:
-            self.log(step.name).unlink(missing_ok=True)
-        cached = [with_compiler_cache(step, self.job, self.store.root, self.executor.identity) for step in steps]
-        return run_steps(self.executor, cached, self._output, self.job.name)
+            (self.task.folder / "logs" / f"{step.name}.log").unlink(missing_ok=True)
+        # Unlike `Task.run_steps`, this keeps the parsed graph, since none of these steps configures.
+        return run_steps(
+            self.task.executor, [as_run(self.task, s) for s in steps], self.task.work.output, self.job.name
+        )
 
-    def ninja(self, name: str, graph: NinjaGraph, seconds: float, *words: str) -> StepResults:
-        argv = ("ninja", "-C", graph.seen, "-j", "${jobs}", *words)
-        step = recipe_of(self.job.component).command(self.job, name, *argv)
-        return self.steps([replace(step, timeout=min(step.timeout, max(seconds, 0.01)))])
-
-    def edges(self, name: str, graph: NinjaGraph, edges: Sequence[Edge], seconds: float, *words: str) -> StepResults:
+    def edges(self, name: str, edges: Sequence[Edge], seconds: float, *words: str) -> StepResults:
         """Ninja starts them in this order, as far as they do not wait for each other."""
         if not edges:
             return StepResults()
-        chosen = set(edges)
+        graph, chosen = self._graph, set(edges)
         lines = [_RULES, *(line for edge in edges for line in _statement(graph, edge, chosen))]
         (graph.folder / STATE).mkdir(exist_ok=True)
         (graph.folder / STATE / "part.ninja").write_text("\n".join(lines) + "\n", "utf-8")
-        return self.ninja(name, graph, seconds, "-f", f"{STATE}/part.ninja", *words)
+        return self._ninja(name, seconds, "-f", f"{STATE}/part.ninja", *words)
+
+    def generate(self, edges: Sequence[Edge], deadline: float) -> StepResults:
+        done = self.edges("generate", edges, deadline - time.monotonic())
+        if not done.ok and not ran_out(done):  # a command may need more than it names, so let the real build decide
+            outputs = [edge.output for edge in edges if edge.generates]
+            done = self._ninja("generate", deadline - time.monotonic(), *outputs)
+        return done
+
+    def _ninja(self, name: str, seconds: float, *words: str) -> StepResults:
+        step = self.task.recipe.command(self.job, name, "ninja", "-C", self._graph.seen, "-j", "${jobs}", *words)
+        return self.steps([replace(step, timeout=min(step.timeout, max(seconds, 0.01)))])
+
+
+def ran_out(done: StepResults) -> bool:
+    return any(finding.rule == "time-limit" for finding in done.findings)
 
 
 def made(graph: NinjaGraph) -> set[Edge]:

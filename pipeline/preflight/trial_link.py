@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from pipeline.errors import BadInput
@@ -11,23 +11,22 @@ from pipeline.inventory.tree import base_name
 from pipeline.preflight.ninja_subset import StepRunner
 from pipeline.preflight.objects import GC_SECTIONS, PreflightObjects
 from pipeline.preflight.stub_objects import MARK, mark_of
-from pipeline.recipes import recipe_of
 from pipeline.record.audit import FileAudit, Kernel
 from pipeline.record.findings import Finding, finding_id
+from pipeline.record.folder import AUDIT, read_json
 from pipeline.stages.audit import audit_folder
-from pipeline.store.entries import remove_folder
+from pipeline.store.entries import empty_folder
 
 MAY_NOT_SHIP = "audit-unresolved-in-a-new-library"
 
 
 class Trial:
-    def __init__(
-        self, runner: StepRunner, objects: PreflightObjects, done: Collection[Edge], last_audit: Sequence[FileAudit]
-    ) -> None:
-        """`done` are the edges that have run; `last_audit` lists the binaries that the last real build shipped."""
+    def __init__(self, runner: StepRunner, objects: PreflightObjects, done: Collection[Edge], earlier: Path) -> None:
+        """`done` are the edges that have run. The audit in `earlier` lists the binaries that the last build shipped."""
         self._runner, self._objects, self._graph, self._job = runner, objects, objects.graph, runner.job
-        self._last_audit = last_audit
-        self._shipped = {base_name(file.path.replace("!", "/")) for file in last_audit}
+        self._last_audit = read_json(earlier / AUDIT, list[FileAudit]) if (earlier / AUDIT).is_file() else []
+        self._is_wheel = self._job.component.recipe != "cmake"
+        self._shipped = {base_name(file.path.replace("!", "/")) for file in self._last_audit}
         compiling = {maker for edge in self._graph.objects.values() for maker in self._graph.makers(edge.inputs)}
         self._edges = [e for e in self._graph.edges if not (e.is_object or e in done or e in compiling)]
 
@@ -37,16 +36,14 @@ class Trial:
 
     def findings(self, seconds: float, *, anchored: bool) -> list[Finding]:
         self._objects.write_stubs(anchored=anchored)
-        linked = self._runner.edges("link", self._graph, self._edges, seconds, "-k", "0")
+        linked = self._runner.edges("link", self._edges, seconds, "-k", "0")
         if not linked.ok:
             return linked.findings
-        out = self._job.folders["out"].path
-        remove_folder(out)
-        out.mkdir()
-        if self._job.component.recipe != "cmake":
+        out = empty_folder(self._job.folders["out"].path)
+        if self._is_wheel:
             self._gather(out)
             return self._audit(out) if any(out.iterdir()) else []
-        steps = recipe_of(self._job.component).build(self._job)
+        steps = self._runner.task.recipe.build(self._job)
         installed = self._runner.steps([step for step in steps if step.name == "install"])
         return self._audit(out) if installed.ok else installed.findings
 
@@ -62,24 +59,24 @@ class Trial:
                 shutil.copyfile(file, out / file.name)
 
     def _audit(self, out: Path) -> list[Finding]:
-        job, runner = self._job, self._runner
+        job, task = self._job, self._runner.task
         if not any(file.is_file() for file in out.rglob("*")):
             message = f"{job.name} would build but leave no artifact"
             return [Finding(id=finding_id("audit", message), kind="audit", message=message)]
         stubs = [self._device_code(out)]
-        last_wheel = None if job.component.recipe == "cmake" else self._last_audit
+        last_wheel = self._last_audit if self._is_wheel else None
         try:
-            _, found = audit_folder(runner.store, runner.executor, job, out, stubs=stubs, last_wheel=last_wheel)
+            _, found = audit_folder(task.context.store, task.executor, job, out, stubs=stubs, last_wheel=last_wheel)
         except BadInput as error:
             return [Finding(id=finding_id("unclassified", job.name), kind="unclassified", message=str(error))]
         for finding in found:
-            if job.component.recipe != "cmake" and finding.output and finding.output.lower() not in self._shipped:
+            if self._is_wheel and finding.output and finding.output.lower() not in self._shipped:
                 finding.rule = MAY_NOT_SHIP
             finding.input = None  # the file holds stubs, and is not kept
         return found
 
     def _device_code(self, out: Path) -> FileAudit:
-        """What the stubs that ended up in these files would have brought."""
+        """The kernels that these files would hold if their stubs were real objects."""
         shapes = {mark_of(shape): shape for shape in self._objects.shapes.values() if shape and shape.kernels}
         files = (file for file in out.rglob("*") if shapes and file.is_file() and not file.is_symlink())
         marks = {mark for file in files for mark in MARK.findall(file.read_bytes())}

@@ -14,18 +14,19 @@ from pipeline.config.pins import Source
 from pipeline.errors import BadInput, DamagedCache, MachineError
 from pipeline.patches.patching import verify_checksums
 from pipeline.plan.cells import Cell
-from pipeline.plan.expand import needed_by, plan_cells, select
+from pipeline.plan.expand import needed_by
+from pipeline.preflight.cell_check import unprepared
 from pipeline.preflight.chain import extension_against, torch_of
-from pipeline.preflight.command import RECORD, PreflightResult, cell_prediction, log_folder, overall_verdict, unprepared
+from pipeline.preflight.command import BaseRequest, PreflightResult, log_folder
 from pipeline.preflight.configured_cell import ConfiguredCell
-from pipeline.preflight.examine import ComponentResult
 from pipeline.preflight.extension.check import Extension, check_extensions
 from pipeline.preflight.extension.toolchain import ExtensionToolchain, open_toolchain, pins
+from pipeline.preflight.results import ComponentResult, cell_prediction, incomplete, overall_verdict
 from pipeline.recipes import recipe_of
 from pipeline.recipes.job import workspace
 from pipeline.record.findings import Finding, Location, merge_findings
 from pipeline.record.folder import RunFolder, write_json
-from pipeline.record.preflight import CellPrediction, Preflight
+from pipeline.record.preflight import RECORD, CellPrediction, Preflight
 from pipeline.record.run import CellRecord, Run
 from pipeline.record.source_notes import source_notes
 from pipeline.report.progress import Progress
@@ -40,19 +41,11 @@ _NAME = "extension"
 
 
 @dataclass(frozen=True, kw_only=True)
-class NoInventoryRequest:
-    matrix: Matrix
+class NoInventoryRequest(BaseRequest):
     written: Matrix  # before `--source`, `--pick`, `--revert` and `--without-patch`
-    cells: Sequence[str] = ()  # globs
-    components: Sequence[str] = ()
     torch: str | None = None  # a wheel or an installation, in the pinned wheel's place
     project: Path | None = None  # if the matrix was made for it
     budget: float | None = None  # seconds for each configured component, and for all extensions together
-    out: Path | None = None
-    arguments: list[str] = field(default_factory=list)  # of this command, without its cells
-
-    def selected(self) -> list[Cell]:
-        return select(plan_cells(self.matrix), self.cells, self.components)
 
 
 def matrix_for(project: Path, gpus: Sequence[str]) -> Matrix:
@@ -75,8 +68,9 @@ def matrix_for(project: Path, gpus: Sequence[str]) -> Matrix:
 def preflight_without_inventory(context: Context, request: NoInventoryRequest, progress: Progress) -> PreflightResult:
     began, matrix = time.monotonic(), request.matrix
     verify_checksums([patch for component in matrix.components.values() for patch in component.patches])
-    cells, torch = request.selected(), _named_torch(context, request.torch)
-    folder = log_folder(request.out or _clear_of_project(context, request.project), matrix.name, [])
+    cells = request.selected()
+    torch = named_source(context.trees, request.torch, "--torch") if request.torch else None
+    folder = log_folder(request.out or _logs_outside_project(context, request.project), matrix.name, [])
     checks = [_NoInventoryCheck.of(context, request, cell, folder, progress) for cell in cells]
     # An extension hipifies itself, so both stages of its patches come before setup.py, as in a build.
     on_the_host = [stage for stage in stages_of("prepare") if not stage.uses_toolchain]
@@ -98,6 +92,7 @@ def preflight_without_inventory(context: Context, request: NoInventoryRequest, p
         progress.finish(prediction.id, prediction.verdict.replace("-", " "))
     findings = _merged(request, cells, [finding for check in checks for finding in check.findings()])
     records = [check.record() for check in checks]
+    notes = [*source_notes(records), *(note for each in configured for note in each.notes), *_notes(compiled)]
     record = Preflight(
         verdict=overall_verdict(predictions),
         matrix=matrix.name,
@@ -106,9 +101,8 @@ def preflight_without_inventory(context: Context, request: NoInventoryRequest, p
         seconds=round(time.monotonic() - began, 3),
         cells=predictions,
         findings=findings,
-        notes=[*source_notes(records), *(note for each in configured for note in each.notes), *_notes(compiled)],
+        notes=list(dict.fromkeys(notes)),
     )
-    record.notes = list(dict.fromkeys(record.notes))
     write_json(folder.path / RECORD, record)
     run = Run(matrix=matrix.name, inputs="", started="", cells=records, findings=findings)
     works = [work for check in checks for work in (check.work, check.configured.work)]
@@ -137,22 +131,22 @@ class _NoInventoryCheck:
         others = [name for name in asked if name not in extensions and not _is_wheel(cell, name)]
         torches = {name: torch_of(cell, name) for name in extensions if not request.torch}
         # A torch that is not asked for is not even fetched, unless the command line changes it.
-        for_headers = {one for one in torches.values() if one and (one in others or _is_tried(request, one))}
+        for_headers = {one for one in torches.values() if one and (one in others or _is_overridden(request, one))}
         checkable = [name for name in extensions if _has_wheel_check(cell) or torches.get(name) in for_headers]
         prepared = work_of(needed_by(cell, [*others, *for_headers]))
         configured = ConfiguredCell(prepared, request.written, others, for_headers, request.budget)
         return cls(request, cell, work_of(checkable), configured)
 
     def extensions(self, wheel: Source | None) -> list[Extension]:
-        """Enters in `results` those that cannot be compiled."""
+        """The extensions that can be compiled. The others get an incomplete result."""
         work, found = self.work, []
         for name, part in () if work.stopped else work.components.items():
             torch = None if wheel else torch_of(self.cell, name)
             if torch in self.configured.headers:
                 found.append(extension_against(work, name, self.configured.headers[torch]))
-            elif torch and (_is_tried(self.request, torch) or not _has_wheel_check(self.cell)):
+            elif torch and (_is_overridden(self.request, torch) or not _has_wheel_check(self.cell)):
                 reason = f"it needs the headers of {torch}, and {self.configured.why_no_headers(torch)}"
-                self.results[name] = ComponentResult("incomplete", [reason])
+                self.results[name] = incomplete(reason)
             else:
                 toolchain = _toolchain(work, wheel or _built_against(self.cell, name))
                 has_gpu = self.request.project is not None  # a matrix builds where there is none
@@ -167,10 +161,10 @@ class _NoInventoryCheck:
             if name in self.work.components:
                 self.results[name] = unprepared(self.work, name)
             elif _is_wheel(self.cell, name):
-                self.results[name] = ComponentResult("incomplete", ["it is an existing wheel, which `build` checks"])
+                self.results[name] = incomplete("it is an existing wheel, which `build` checks")
             else:
                 reason = "without --inventory, an extension can be checked only for ROCm on Linux"
-                self.results[name] = ComponentResult("incomplete", [reason])
+                self.results[name] = incomplete(reason)
         names = (name for name in self.cell.components if name in self.results)
         return cell_prediction(self.work.record, [self.results[name].prediction(name) for name in names])
 
@@ -189,7 +183,7 @@ class _NoInventoryCheck:
         return structs.replace(self.work.record, components=list(parts.values()))
 
 
-def _is_tried(request: NoInventoryRequest, name: str) -> bool:
+def _is_overridden(request: NoInventoryRequest, name: str) -> bool:
     now, written = request.matrix.components[name], request.written.components[name]
     return (now.source, now.patches) != (written.source, written.patches)
 
@@ -203,11 +197,7 @@ def _has_wheel_check(cell: Cell) -> bool:
     return (cell.system, cell.backend) == ("linux", "rocm")
 
 
-def _named_torch(context: Context, given: str | None) -> Source | None:
-    return named_source(context.trees, given, "--torch") if given else None
-
-
-def _clear_of_project(context: Context, project: Path | None) -> Path | None:
+def _logs_outside_project(context: Context, project: Path | None) -> Path | None:
     """Logs go under the current folder, unless that is the project's."""
     if project and Path.cwd().is_relative_to(project.resolve()):
         return workspace(context.store.root, "extension-logs", str(project.resolve()))
@@ -215,7 +205,7 @@ def _clear_of_project(context: Context, project: Path | None) -> Path | None:
 
 
 def _asked(request: NoInventoryRequest, cell: Cell) -> list[str]:
-    """Not what they need: here an extension needs nothing."""
+    """The components to check. Their dependencies are left out, since this check of an extension needs none."""
     named = [name for name in cell.components if name in request.components]
     return named or [name for name, component in cell.components.items() if recipe_of(component).compiles]
 

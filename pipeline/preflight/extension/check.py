@@ -12,11 +12,11 @@ from msgspec import structs
 from pipeline.binaries import checks
 from pipeline.config.matrix import Expect
 from pipeline.plan.cells import Cell
-from pipeline.preflight.examine import ComponentResult
 from pipeline.preflight.extension.capture import Captured, capture
 from pipeline.preflight.extension.compiling import Copy
 from pipeline.preflight.extension.passes import Pass, passes_of
 from pipeline.preflight.extension.toolchain import ExtensionToolchain
+from pipeline.preflight.results import ComponentResult
 from pipeline.recipes.job import Job, workspace
 from pipeline.record.audit import FileAudit, Kernel
 from pipeline.record.findings import Finding

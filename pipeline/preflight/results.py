@@ -1,0 +1,59 @@
+"""A component's verdict, and how those add up to a cell's and to the whole preflight's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pipeline.record.findings import Finding
+from pipeline.record.inventory import ObjectSymbols
+from pipeline.record.preflight import CellPrediction, Checked, ComponentPrediction, Prediction, Remaining, ShardPart
+from pipeline.record.run import CellRecord, Verdict
+
+
+@dataclass
+class ComponentResult:
+    verdict: Prediction
+    reasons: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)  # all certain
+    checked: Checked = field(default_factory=Checked)
+    remaining: Remaining | None = None
+    shard: ShardPart | None = None
+    inputs: str = ""
+    symbols: list[ObjectSymbols[str] | None] = field(default_factory=list)  # of each object, as far as it is known
+    headers: str | None = None  # the tree of a torch's installed headers
+
+    def prediction(self, name: str) -> ComponentPrediction:
+        fields = ("verdict", "reasons", "checked", "remaining", "shard", "inputs")
+        return ComponentPrediction(name=name, **{key: getattr(self, key) for key in fields})
+
+
+def incomplete(*reasons: str) -> ComponentResult:
+    return ComponentResult("incomplete", list(reasons))
+
+
+def failure(findings: list[Finding]) -> ComponentResult:
+    """The result of a step that failed as it would in the real build. A machine fault says nothing about the source."""
+    faults = [finding.message for finding in findings if finding.kind == "infrastructure"]
+    return incomplete(*faults) if faults else ComponentResult("will-fail", findings=findings)
+
+
+def cell_prediction(cell: CellRecord | CellPrediction, parts: list[ComponentPrediction]) -> CellPrediction:
+    order: tuple[Prediction, ...] = ("will-fail", "incomplete", "no-fault-found")
+    verdict = min((part.verdict for part in parts), key=order.index, default=order[1])
+    return CellPrediction(
+        id=cell.id,
+        axes=cell.axes,
+        required=cell.required,
+        verdict=verdict,
+        reasons=[f"{part.name}: {reason}" for part in parts if part.verdict == verdict for reason in part.reasons],
+        checked=Checked(
+            objects=sum(part.checked.objects for part in parts),
+            stale=sum(part.checked.stale for part in parts),
+            compiled=sum(part.checked.compiled for part in parts),
+        ),
+        components=parts,
+    )
+
+
+def overall_verdict(cells: Sequence[CellPrediction]) -> Verdict:
+    verdicts = {cell.verdict for cell in cells if cell.required or cell.verdict != "incomplete"}
+    return "failed" if "will-fail" in verdicts else "passed" if verdicts == {"no-fault-found"} else "incomplete"
