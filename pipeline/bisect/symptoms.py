@@ -78,8 +78,10 @@ class BuildFailure:
         if component.status == "passed":
             return Judgement("good", "it builds")
         stages = {stage.name: stage.status for stage in component.stages}
-        # The audit lists all that it finds, while any other stage stops at its first fault.
-        audited = "audit" in stages and not built.finding(finding_id("audit", "unreadable", component.name))
+        # An audit lists all that it finds, if it has files to read. Any other stage stops at its first fault.
+        audit = "audit-targets" if self.stage == "audit-targets" else "audit"
+        is_unreadable = built.finding(finding_id("audit", "unreadable", component.name))
+        audited = audit in stages and component.artifacts and not is_unreadable
         if audited or stages.get(self.stage) == "passed":
             return Judgement("good", f"it gets past the stage '{self.stage}' without the finding")
         return Judgement("skip", f"it is broken in another way: {built.why_not_built()}")
