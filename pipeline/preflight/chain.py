@@ -68,13 +68,12 @@ def _with_symbols_checked(
         return replace(
             result, verdict="incomplete", reasons=[f"it compiles, but only a link with {torch} can tell more"]
         )
-    missing = _needed(shapes) - _exported(now.symbols)
     of_torch = [then.shape_of(output) for output in then.objects]
     elsewhere = _needed([own.shape_of(output) for output in own.objects]) - _exported(of_torch)
-    missing = {symbol for symbol in missing - elsewhere if not _OF_RUNTIMES.match(symbol)}
+    missing = _needed(shapes) - _exported(now.symbols) - elsewhere
     if lost := sorted(missing & _exported(of_torch, "strong")):
         return replace(result, verdict="will-fail", findings=[_lost(demangle(one), extension, torch) for one in lost])
-    if missing:
+    if missing := {symbol for symbol in missing if not _OF_RUNTIMES.match(symbol)}:
         reason = f"it compiles, but needs {listed(sorted(map(demangle, missing)))}, which {torch} does not define"
         return replace(result, verdict="incomplete", reasons=[reason])
     return result
