@@ -20,7 +20,7 @@ from pipeline.preflight.cell_check import CellCheck
 from pipeline.preflight.chain import check_through_chain, torch_of
 from pipeline.preflight.component import check_component
 from pipeline.preflight.examine import DEFAULT_BUDGET, Scope
-from pipeline.preflight.results import ComponentResult, cell_prediction, incomplete, overall_verdict
+from pipeline.preflight.results import ComponentResult, incomplete, overall_verdict, predict_cell
 from pipeline.preflight.unchanged import is_unchanged
 from pipeline.record.folder import ARTIFACTS, EVIDENCE, INVENTORY, RunFolder, write_json
 from pipeline.record.inventory import read_inventory
@@ -134,7 +134,7 @@ class _InventoryCheck(CellCheck):
             self.run()
         for name, result in self.results.items():
             self.work.components[name].findings = result.findings
-        return cell_prediction(self.work.record, [result.prediction(name) for name, result in self.results.items()])
+        return predict_cell(self.work.cell, self.work.record, self.results)
 
     def check(self, task: Task) -> ComponentResult:
         work, name, needs = self.work, task.name, task.dependencies
@@ -153,6 +153,7 @@ class _InventoryCheck(CellCheck):
         files = {part: self.request.inventory.component(self.before.id, part) / INVENTORY for part in (name, torch)}
         before = {part: read_inventory(file) for part, file in files.items() if file.is_file()}
         result = check_through_chain(self.work, name, torch, self.results[torch], before, self.request.budget)
+        result.inputs = self.results[torch].inputs
         if result.verdict == "no-fault-found" and (others := [need for need in missing if need != torch]):
             return replace(result, verdict="incomplete", reasons=[f"it needs {others[0]} to be built first"])
         return result

@@ -10,7 +10,7 @@ from msgspec import structs
 from pipeline.errors import BadInput
 from pipeline.preflight.account import estimate
 from pipeline.preflight.command import PreflightResult, log_folder
-from pipeline.preflight.results import cell_prediction, overall_verdict
+from pipeline.preflight.results import combine_components, overall_verdict
 from pipeline.record.findings import Finding, merge_findings
 from pipeline.record.folder import RunFolder, read_json, write_json
 from pipeline.record.preflight import RECORD, CellPrediction, ComponentPrediction, Preflight, Remaining, ShardPart
@@ -69,9 +69,10 @@ def _cell(cells: Sequence[CellPrediction]) -> CellPrediction:
     for part in (part for cell in cells for part in cell.components):
         parts[part.name].append(part)
     for name, same in parts.items():
-        if len({part.inputs for part in same if part.inputs}) > 1:
+        sources, _, builds = zip(*(part.inputs.partition("-") for part in same), strict=True)
+        if len({*sources} - {""}) > 1 or len({*builds} - {""}) > 1:
             raise BadInput(f"these preflights of {name} in {cells[0].id} had different inputs, so they do not add up")
-    return cell_prediction(cells[0], list(map(_component, parts.values())))
+    return combine_components(cells[0], list(map(_component, parts.values())))
 
 
 def _component(parts: Sequence[ComponentPrediction]) -> ComponentPrediction:

@@ -1,12 +1,15 @@
 """A component's verdict, and how those add up to a cell's and to the whole preflight's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pipeline.plan.cells import Cell
+from pipeline.plan.expand import needed_by
 from pipeline.record.findings import Finding
 from pipeline.record.inventory import ObjectSymbols
 from pipeline.record.preflight import CellPrediction, Checked, ComponentPrediction, Prediction, Remaining, ShardPart
 from pipeline.record.run import CellRecord, Verdict
+from pipeline.store.digests import digest
 
 
 @dataclass
@@ -17,13 +20,9 @@ class ComponentResult:
     checked: Checked = field(default_factory=Checked)
     remaining: Remaining | None = None
     shard: ShardPart | None = None
-    inputs: str = ""
+    inputs: str = ""  # a digest of what it was checked with, apart from its sources
     symbols: list[ObjectSymbols[str] | None] = field(default_factory=list)  # of each object, as far as it is known
     headers: str | None = None  # the tree of a torch's installed headers
-
-    def prediction(self, name: str) -> ComponentPrediction:
-        fields = ("verdict", "reasons", "checked", "remaining", "shard", "inputs")
-        return ComponentPrediction(name=name, **{key: getattr(self, key) for key in fields})
 
 
 def incomplete(*reasons: str) -> ComponentResult:
@@ -36,7 +35,35 @@ def failure(findings: list[Finding]) -> ComponentResult:
     return incomplete(*faults) if faults else ComponentResult("will-fail", findings=findings)
 
 
-def cell_prediction(cell: CellRecord | CellPrediction, parts: list[ComponentPrediction]) -> CellPrediction:
+def predict_cell(cell: Cell, record: CellRecord, results: Mapping[str, ComponentResult]) -> CellPrediction:
+    parts = [
+        ComponentPrediction(
+            name=name,
+            verdict=result.verdict,
+            reasons=result.reasons,
+            checked=result.checked,
+            remaining=result.remaining,
+            shard=result.shard,
+            inputs=f"{_sources_digest(cell, record, name)}-{result.inputs}",  # a merge compares each half that is known
+        )
+        for name in cell.components
+        if (result := results.get(name))
+    ]
+    return combine_components(record, parts)
+
+
+def _sources_digest(cell: Cell, record: CellRecord, name: str) -> str:
+    """Covers the sources, patches and options of a component and its dependencies. Empty if a fetch failed."""
+    inputs = []
+    for fetched in (part for part in record.components if part.name in needed_by(cell, [name])):
+        if not fetched.source:
+            return ""
+        patches = [(p.sha256, p.pick, p.revert, p.pull_request) for p in cell.components[fetched.name].patches]
+        inputs.append((fetched.name, fetched.source.tree, patches, fetched.options))
+    return digest(inputs)
+
+
+def combine_components(cell: CellRecord | CellPrediction, parts: list[ComponentPrediction]) -> CellPrediction:
     order: tuple[Prediction, ...] = ("will-fail", "incomplete", "no-fault-found")
     verdict = min((part.verdict for part in parts), key=order.index, default=order[1])
     return CellPrediction(

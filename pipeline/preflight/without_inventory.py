@@ -21,7 +21,7 @@ from pipeline.preflight.command import BaseRequest, PreflightResult, log_folder
 from pipeline.preflight.configured_cell import ConfiguredCell
 from pipeline.preflight.extension.check import Extension, check_extensions
 from pipeline.preflight.extension.toolchain import ExtensionToolchain, open_toolchain, pins
-from pipeline.preflight.results import ComponentResult, cell_prediction, incomplete, overall_verdict
+from pipeline.preflight.results import ComponentResult, incomplete, overall_verdict, predict_cell
 from pipeline.recipes import recipe_of
 from pipeline.recipes.job import workspace
 from pipeline.record.findings import Finding, Location, merge_findings
@@ -35,6 +35,7 @@ from pipeline.sources.overrides import named_source
 from pipeline.stages.cell_work import CellWork
 from pipeline.stages.driver import prepare_cells
 from pipeline.stages.order import stages_of
+from pipeline.store.digests import digest
 
 _RECIPE = "torch-extension"
 _NAME = "extension"
@@ -86,7 +87,7 @@ def preflight_without_inventory(context: Context, request: NoInventoryRequest, p
     compiled = [extension for _, extension in extensions]
     results = check_extensions(context, matrix.name, compiled, request.budget)
     for (check, extension), result in zip(extensions, results, strict=True):
-        check.results[extension.name] = result
+        check.results[extension.name] = replace(result, inputs=digest(extension.captured.torch, extension.captured.hip))
     predictions = [check.prediction() for check in checks]
     for prediction in predictions:
         progress.finish(prediction.id, prediction.verdict.replace("-", " "))
@@ -165,8 +166,7 @@ class _NoInventoryCheck:
             else:
                 reason = "without --inventory, an extension can be checked only for ROCm on Linux"
                 self.results[name] = incomplete(reason)
-        names = (name for name in self.cell.components if name in self.results)
-        return cell_prediction(self.work.record, [self.results[name].prediction(name) for name in names])
+        return predict_cell(self.cell, self.record(), self.results)
 
     def findings(self) -> list[Finding]:
         def in_run(log: str | None) -> str | None:

@@ -88,6 +88,19 @@ def test_shards_whose_changes_cannot_bear_on_each_other_merge_to_a_pass(project)
     assert "#error four" in (project.root / "merged" / failed.json["findings"][0]["input"]).read_text()
 
 
+def test_a_pass_does_not_cover_an_unchecked_preflight_of_another_source(project):
+    folder = project.root / "shards"
+    assert project.preflight("--out", folder / "sound").status == 0
+    project.replace("all.h", "LEVEL 1", "LEVEL 4")
+    next((project.root / "run").rglob(INVENTORY)).unlink()
+    assert project.preflight("--out", folder / "broken").status == 4
+
+    merged = report(project)
+
+    assert merged.status == 2
+    assert "different inputs" in merged.json["error"]["message"]
+
+
 def test_a_fault_that_no_shard_can_see_alone_is_no_pass_and_the_last_link_finds_it(project):
     """One shard's object comes to need a function that the other's stops defining."""
     assert [result.status for result in at_level(project, 3, 1, 2)] == [4, 4]

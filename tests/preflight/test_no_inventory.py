@@ -65,3 +65,12 @@ def test_a_conflict_fails_and_an_unchanged_source_never_passes(history, prefligh
 
     history.project.add_patch("clip", ADD_CLIP.replace("int peak", "long peak"))
     assert [finding["kind"] for finding in preflight().json["findings"]] == ["patch"]
+
+
+def test_report_merges_only_preflights_of_one_source(history, preflight, cli, tmp_path):
+    history.grow(1, {1: COMPILE_ERROR})
+    for name, words in {"one": [], "same": [], "other": ["--source", f"meter={history.repo}#main"]}.items():
+        preflight(*words, "--out", tmp_path / name)
+
+    for name, status in (("same", 4), ("other", 2)):
+        assert cli("report", tmp_path / "one", tmp_path / name, "--out", tmp_path / "merged").status == status
