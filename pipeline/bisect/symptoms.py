@@ -17,8 +17,7 @@ from pipeline.record.folder import RunFolder
 from pipeline.record.preflight import Preflight
 from pipeline.record.run import ComponentRecord, Run
 from pipeline.record.suites import Result, SuiteRecord
-from pipeline.suites.results import Tests, suite_results
-from pipeline.suites.verdicts import by_suite
+from pipeline.suites.results import Tests, by_suite, suite_results
 
 _QUIET_STATES = {"absent": "is absent", "skip": "is skipped", "xfail": "is expected to fail"}
 _FORESEEN_KINDS = {"patch", "configure", "compile", "link"}  # by preflight

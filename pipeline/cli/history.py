@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from pipeline.cli.output import print_json, progress, say
 from pipeline.cli.subcommands import Subcommand
-from pipeline.errors import BadInput, Exit, PipelineError
+from pipeline.errors import BadInput, Exit
 from pipeline.history.database import check_header
 from pipeline.text import counted
 
@@ -78,7 +78,7 @@ def _recover(args: argparse.Namespace) -> None:
                 packed = download_record(repository, run_id, args.name, Path(scratch))
                 folder = unpack_as_one([packed], Path(scratch, "run"), progress)
                 outcomes += add(args.file, entries_of([folder.path], workflow_run_name(run_id), None, None))
-            except PipelineError as error:  # its gate may not have uploaded the record yet
+            except BadInput as error:  # its gate may not have uploaded the record yet
                 progress(f"Run {run_id} is left for a later gate: {error}")
     _say_outcomes(args, outcomes)
 
@@ -104,12 +104,12 @@ def _prune(args: argparse.Namespace) -> None:
 
 
 def _show(args: argparse.Namespace) -> None:
-    from pipeline.history.questions import Question, answer
+    from pipeline.history.questions import answer
 
     page = args.file.with_suffix(".html") if args.html is True else args.html
     if page and page.is_file() and page.read_bytes().startswith(b"SQLite format"):
         raise BadInput("--html would replace a database; name another file", page)
-    found = answer(args.file, Question(args.test, args.cell, args.finding))
+    found = answer(args.file, args.test, args.cell, args.finding)
     if page:
         from pipeline.history.html import write_page
 

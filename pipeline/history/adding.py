@@ -1,10 +1,11 @@
 """Adding runs to a history, and pruning old ones. The result does not depend on the order in which runs came."""
 
 import sqlite3
+import struct
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import count
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -68,7 +69,6 @@ class _Writer:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._ids: dict[str, dict[str, int]] = {}
-        self._time_code = cache(time_code)
         self.changed_cells: set[int] = set()
 
     def add(self, entry: RunEntry) -> tuple[str, Outcome]:
@@ -82,7 +82,7 @@ class _Writer:
         return name, "updated" if self._update(run, entry) else "already-there"
 
     def _update(self, run: int, entry: RunEntry) -> bool:
-        """A stored run gains cells. It loses none, since the entry may be only one job of it."""
+        """Adds or replaces cells of a stored run. None is removed, since the entry may be only one job of the run."""
         name, started, verdict, stored = self._one("SELECT name, started, verdict, digest FROM runs WHERE id = ?", run)
         if (stored and stored == entry.digest) or bool(stored) != bool(entry.digest):
             return False
@@ -136,14 +136,15 @@ class _Writer:
             )
         return int(found[0])
 
-    def _ids_of(self, table: Literal["tests", "kernels"], names: Collection[str]) -> dict[str, int]:
+    def _ids_of(self, table: Literal["tests", "kernels"], names: Iterable[str]) -> list[int]:
+        """The id of each name. A new name gets the next one."""
         if table not in self._ids:
             self._ids[table] = dict(self._db.execute(f"SELECT name, id FROM {table}"))
         ids = self._ids[table]
-        new = dict(zip([name for name in names if name not in ids], count(len(ids) + 1)))
-        self._db.executemany(f"INSERT INTO {table} (name, id) VALUES (?, ?)", new.items())
-        ids |= new
-        return ids
+        stored = len(ids)
+        found = [ids.setdefault(name, len(ids) + 1) for name in names]
+        self._db.executemany(f"INSERT INTO {table} (name, id) VALUES (?, ?)", islice(ids.items(), stored, None))
+        return found
 
     def _add_cell(self, cell_id: int, run: int, cell: CellEntry) -> None:
         self.changed_cells.add(cell_id)
@@ -171,13 +172,13 @@ class _Writer:
 
     def _add_tests(self, cell_id: int, run: int, cell: CellEntry) -> None:
         ids = self._ids_of("tests", cell.results.tests)
-        states, times, reasons = bytearray(len(ids) + 1), bytearray(len(ids) + 1), []
-        for test, result in cell.results.tests.items():
+        size = max(ids, default=0) + 1
+        states, times, reasons = bytearray(size), bytearray(size), []
+        for test, result in zip(ids, cell.results.tests.values(), strict=True):
             if state := _STATE_BYTES.get(result.state):
-                number = ids[test]
-                states[number], times[number] = state, self._time_code(round(result.seconds, 3))
+                states[test], times[test] = state, time_code(result.seconds)
                 if result.state != "pass":
-                    reasons.append((cell_id, number, run, result.reason))
+                    reasons.append((cell_id, test, run, result.reason))
         write_vector(self._db, cell_id, run, STATES, states)
         write_vector(self._db, cell_id, run, SECONDS, times)
         self._db.executemany(
@@ -189,14 +190,14 @@ class _Writer:
         )
 
     def _add_kernels(self, cell_id: int, run: int, kernels: Sequence[Kernel]) -> None:
-        ids = self._ids_of("kernels", dict.fromkeys(kernel.name for kernel in kernels))
+        ids = self._ids_of("kernels", (kernel.name for kernel in kernels))
         for target in {kernel.target for kernel in kernels}:
+            own = [(number, kernel) for number, kernel in zip(ids, kernels, strict=True) if kernel.target == target]
             for measure in KERNEL_MEASURES:
-                vector = bytearray(KERNEL_WIDTH * (len(ids) + 1))
-                values = sorted((getattr(k, measure), ids[k.name]) for k in kernels if k.target == target)
-                for value, number in values:  # of two kernels with one name, the larger counts
-                    place = number * KERNEL_WIDTH
-                    vector[place : place + KERNEL_WIDTH] = min(value + 1, 2**32 - 1).to_bytes(KERNEL_WIDTH, "little")
+                vector = bytearray(KERNEL_WIDTH * (max(ids) + 1))
+                # Of two kernels with one name, the larger counts.
+                for value, number in sorted((getattr(kernel, measure), number) for number, kernel in own):
+                    struct.pack_into("<I", vector, number * KERNEL_WIDTH, min(value + 1, 2**32 - 1))
                 write_vector(self._db, cell_id, run, f"{measure} {target}", vector)
 
 

@@ -11,11 +11,11 @@ from pipeline.record.audit import FileAudit, Kernel
 from pipeline.record.findings import Finding
 from pipeline.record.folder import AUDIT, RunFolder, read_json
 from pipeline.record.run import CellRecord, Run
-from pipeline.record.suites import Results
+from pipeline.record.suites import PASSING, Results
 from pipeline.store.digests import digest
 from pipeline.suites.comparing import cell_side
 from pipeline.suites.reports import read_reports
-from pipeline.suites.results import add_results, worse
+from pipeline.suites.results import merged
 
 LONGEST_NAME = 200
 
@@ -95,19 +95,12 @@ def _runs_in(path: Path) -> list[RunFolder]:
     return [RunFolder.at(record) for record in sorted(path.glob("*/run.json"))]
 
 
-def _merged(parts: Iterable[Results]) -> Results:
-    whole = Results()
-    for part in parts:
-        add_results(whole.tests, part.tests, worse)
-        whole.timings |= part.timings
-    return whole
-
-
 def _report_cell(paths: Sequence[Path], cell: str) -> CellEntry:
-    results = _merged(map(read_reports, paths))
+    results = merged(read_reports(path, detailed=True) for path in paths)
     states = {result.state for result in results.tests.values()}
     complete = bool(states) and "not-run" not in states
-    return CellEntry(cell, "failed" if "fail" in states else "passed" if complete else "incomplete", results, complete)
+    passed = complete and not states.isdisjoint(PASSING)
+    return CellEntry(cell, "failed" if "fail" in states else "passed" if passed else "incomplete", results, complete)
 
 
 def _run_entry(folder: RunFolder, name: str | None, started: str | None) -> RunEntry:
@@ -120,7 +113,7 @@ def _run_entry(folder: RunFolder, name: str | None, started: str | None) -> RunE
 def _run_cells(folder: RunFolder, run: Run) -> Iterator[CellEntry]:
     for cell in run.cells:
         side = cell_side(folder, run, cell)
-        results = _merged(side.suites.values())
+        results = merged(side.suites.values())
         audits = [file for part in cell.components if (file := folder.component(cell.id, part.name) / AUDIT).exists()]
         kernels = [kernel for file in audits for audit in read_json(file, list[FileAudit]) for kernel in audit.kernels]
         findings = [finding for finding in run.findings if cell.id in finding.cells]

@@ -19,12 +19,12 @@ from pipeline.record.folder import TIMINGS, RunFolder
 from pipeline.record.marks import Mark, MarkKind
 from pipeline.record.run import CellRecord, Run
 from pipeline.record.suites import Excused, Result, Results, SuiteRecord
-from pipeline.suites.results import Tests, add_results, read_results, worse, write_results
+from pipeline.suites.results import Tests, merged, read_results, write_results
 from pipeline.suites.verdicts import judge_shards
 
 
 @dataclass(frozen=True)
-class _Branch:
+class _EarlierRuns:
     """The history, without the run that is being judged, its earlier attempt, and whatever came after them."""
 
     db: sqlite3.Connection
@@ -32,18 +32,19 @@ class _Branch:
     before: int | None
 
     @classmethod
-    def of(cls, db: sqlite3.Connection, run: Run | None) -> "_Branch":
+    def of(cls, db: sqlite3.Connection, run: Run | None) -> "_EarlierRuns":
         query = "SELECT id FROM runs WHERE digest = ? OR name = ? ORDER BY started"
         own = run and db.execute(query, (run_digest(run), workflow_run_name())).fetchone()
         return cls(db, dict(db.execute("SELECT name, id FROM tests")), own[0] if own else None)
 
     def timeline(self, name: str | None, axes: Mapping[str, str] | None) -> Timeline:
-        """Reports have no axes and often no cell, so they stand for a history's only cell, and the reverse."""
+        """Runs are matched on axes, and reports on the cell's name. If a name is missing, a sole cell matches."""
         cells = self.db.execute("SELECT id, name, axes FROM cells ORDER BY id DESC").fetchall()
-        matches = [cell for cell in cells if axes is not None and cell[2] == axes_text(dict(axes))]
-        matches += [cell for cell in cells if cell[1] == (name or "") and None in (axes, cell[2])]
-        matches += [cell for cell in cells if len(cells) == 1 and not (name and cell[1])]
-        return Timeline(self.db, matches[0][0] if matches else 0, name or "", self.before)
+        name, wanted = name or "", None if axes is None else axes_text(dict(axes))
+        matches = [cell for cell, _, stored in cells if wanted and stored == wanted]
+        matches += [cell for cell, called, stored in cells if called == name and None in (wanted, stored)]
+        matches += [cell for cell, called, _ in cells if len(cells) == 1 and not (name and called)]
+        return Timeline(self.db, matches[0] if matches else 0, name, self.before)
 
     def test_marks(self, timeline: Timeline, failures: Mapping[str, str]) -> list[Mark]:
         """`failures` has the reason of each failed test."""
@@ -57,9 +58,9 @@ class _Branch:
 def keep_timings(path: Path, folder: RunFolder, cells: Sequence[Cell]) -> None:
     """The times travel with the run, so that every machine splits a suite in the same way."""
     with reading(path) as db:
-        branch, names = _Branch.of(db, None), test_names(db)
+        earlier, names = _EarlierRuns.of(db, None), test_names(db)
         for cell in (cell for cell in cells if cell.suites):
-            if seconds := recent_seconds(branch.timeline(cell.id, cell.axes), names):
+            if seconds := recent_seconds(earlier.timeline(cell.id, cell.axes), names):
                 folder.cell(cell.id).mkdir(parents=True, exist_ok=True)
                 tests = {test: Result("pass", seconds=time) for test, time in seconds.items()}
                 write_results(folder.file(cell.id, TIMINGS), Results(tests=tests))
@@ -72,24 +73,22 @@ def mark_comparison(path: Path, comparison: Comparison, after: Run | None) -> li
             failures.setdefault(change.cell, {})[change.test] = change.reason
     axes: dict[str | None, dict[str, str]] = {cell.id: cell.axes for cell in after.cells} if after else {}
     with reading(path) as db:
-        branch = _Branch.of(db, after)
-        timelines = ((branch.timeline(cell, axes.get(cell)), tests) for cell, tests in failures.items())
-        return [mark for timeline, tests in timelines for mark in branch.test_marks(timeline, tests)]
+        earlier = _EarlierRuns.of(db, after)
+        timelines = ((earlier.timeline(cell, axes.get(cell)), tests) for cell, tests in failures.items())
+        return [mark for timeline, tests in timelines for mark in earlier.test_marks(timeline, tests)]
 
 
 def mark_run(path: Path, folder: RunFolder, run: Run, cells: Sequence[Cell]) -> list[Mark]:
     """Also excuses the failed tests whose marks their suite lists under `excuse_from_history`."""
     planned, marks = {cell.id: cell for cell in cells}, []
     with reading(path) as db:
-        branch, names = _Branch.of(db, run), test_names(db)
+        earlier, names = _EarlierRuns.of(db, run), test_names(db)
         for cell in run.cells:
-            timeline = branch.timeline(cell.id, cell.axes)
+            timeline = earlier.timeline(cell.id, cell.axes)
             shards = [(suite, folder.file(cell.id, suite.results)) for suite in cell.suites if suite.results]
             results = [read_results(file) for _, file in shards]
-            tests: Tests = {}
-            for each in results:
-                add_results(tests, each.tests, worse)
-            failed = branch.test_marks(timeline, {test: r.reason for test, r in tests.items() if r.state == "fail"})
+            tests = merged(results).tests
+            failed = earlier.test_marks(timeline, {test: r.reason for test, r in tests.items() if r.state == "fail"})
             marks += [*_finding_marks(timeline, run, cell), *failed, *_fixed_tests(timeline, names, tests)]
             for (suite, file), each in zip(shards, results, strict=True):
                 asked = planned[cell.id].suites[suite.name].excuse_from_history

@@ -3,7 +3,6 @@
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -81,21 +80,14 @@ class Answer(Struct, kw_only=True):
     trends: list[Trend] = []
 
 
-@dataclass(frozen=True)
-class Question:
-    tests: Sequence[str] = ()
-    cells: Sequence[str] = ()
-    findings: Sequence[str] = ()
-
-
-def answer(path: Path, question: Question) -> Answer:
+def answer(path: Path, test_patterns: Sequence[str], cell_globs: Sequence[str], finding_ids: Sequence[str]) -> Answer:
     with reading(path) as db:
         rows = db.execute("SELECT name, started, verdict FROM runs ORDER BY started, name")
         found = Answer(runs=[RunRow(name=name, started=started, verdict=verdict) for name, started, verdict in rows])
         names = test_names(db)
-        tests, findings = _selected_tests(names, question.tests), _selected_findings(db, question.findings)
-        everything = not (question.tests or question.findings)
-        for cell in _selected_cells(db, question.cells):
+        tests, findings = _selected_tests(names, test_patterns), _selected_findings(db, finding_ids)
+        everything = not (tests or findings)
+        for cell in _selected_cells(db, cell_globs):
             timeline = Timeline(db, *cell)
             found.cells.append(CellRow(cell=timeline.name, runs=list(_cell_results(timeline))))
             if everything or tests:
@@ -123,7 +115,7 @@ def _selected_cells(db: sqlite3.Connection, globs: Sequence[str]) -> list[tuple[
 
 
 def _selected_tests(names: dict[int, str], patterns: Sequence[str]) -> set[int]:
-    """Takes the spellings of `test --test`. Matching is slow, so only names with the pattern's longest word try."""
+    """Takes the patterns of `test --test`. Matching is slow, so a name must first hold the pattern's longest word."""
     selected: set[int] = set()
     for pattern in patterns:
         word, matcher = max(re.findall(r"\w+", from_node_id(pattern)), key=len, default=""), Patterns([pattern])
@@ -149,7 +141,7 @@ def _cell_results(timeline: Timeline) -> Iterator[CellResult]:
 
 
 def _standing(timeline: Timeline, series: str) -> tuple[dict[str, Any], list[list[str]]]:
-    """The fields of a `Standing`, and the `bisect` commands, which lack only what to follow."""
+    """The fields of a `Standing`, and the `bisect` commands, without their `--test` or `--finding`."""
     summary, runs = timeline.summary(series), timeline.runs
     current, before = summary.current, summary.before
     changed, commands = ([], []) if before is None else timeline.changes(before, current.first)

@@ -8,8 +8,7 @@ from pathlib import Path
 from pipeline.errors import BadInput
 from pipeline.history.database import reading
 from pipeline.history.entries import workflow_run_name
-from pipeline.sources.github import _branch_runs, download_artifact, repository_slug
-from pipeline.sources.github_api import Api
+from pipeline.sources.github import branch_runs, download_artifact, upload_time
 
 RUNS_CHECKED = 50  # far fewer than build.yml keeps, so that a pruned run never comes back
 
@@ -18,12 +17,9 @@ def lost_runs(path: Path, repository: str, workflow: str, branch: str, name: str
     """The ids of recent runs that uploaded a history of their own, and are missing from this one."""
     with reading(path) as db:
         stored = {run for (run,) in db.execute("SELECT name FROM runs")}
-    slug = repository_slug(repository)
-    with Api() as api:
-        for run in islice(_branch_runs(repository, workflow, branch), RUNS_CHECKED):
-            listing = f"/repos/{slug}/actions/runs/{run.id}/artifacts", f"run {run.id} of {slug}", "artifacts"
-            if workflow_run_name(run.id) not in stored and any(api.items(*listing, name=f"{name}.history")):
-                yield run.id
+    for run in islice(branch_runs(repository, workflow, branch), RUNS_CHECKED):
+        if workflow_run_name(run.id) not in stored and upload_time(repository, run.id, f"{name}.history"):
+            yield run.id
 
 
 def download_record(repository: str, run_id: int, name: str, folder: Path) -> Path:

@@ -27,7 +27,6 @@ class Summary:
     current: Period
     before: int | None  # the run to compare with: for a failure the last pass, and otherwise the previous result
     flaky: bool
-    flips: int
     failures: int  # runs in which it failed, or passed only when retried
     results: int
 
@@ -59,12 +58,10 @@ def summarize(series: str, pins: Sequence[str | None]) -> Summary:
         for was, now in pairwise(period for period in stretches if period.letter in "pkf")
     )
     flaky = (flips >= FLAKY_FLIPS or "k" in series) and not _fails_steadily(stretches)
-    failures, results = (
-        series.count("f") + series.count("k"),
-        len(series) - series.count(UNKNOWN) - series.count(ABSENT),
-    )
+    failures = series.count("f") + series.count("k")
+    results = len(series) - series.count(UNKNOWN) - series.count(ABSENT)
     before = earlier[-1].last if earlier else None
-    return Summary(STATE_OF[current.letter], current, before, flaky, flips, failures, results)
+    return Summary(STATE_OF[current.letter], current, before, flaky, failures, results)
 
 
 def _fails_steadily(stretches: Sequence[Period]) -> bool:

@@ -3,11 +3,11 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import msgspec
 
-from pipeline.history.series import UNKNOWN, Summary, summarize, with_absence
+from pipeline.history.series import UNKNOWN, summarize, with_absence
 from pipeline.history.vectors import STATES, nonzero, read_vectors, union
 from pipeline.record.comparison import InputChange
 from pipeline.record.inputs import Inputs, input_differences
@@ -20,7 +20,6 @@ _ANY_RESULT = bytes([0, *[255] * 255])
 class CellRun:
     id: int
     name: str
-    started: str
     arguments: str
     verdict: str
     complete: bool
@@ -52,7 +51,7 @@ class Timeline:
         """With `before`, the id of a run, it ends just before that run."""
         self.db, self.cell, self.name = db, cell, name or None
         rows = db.execute(
-            """SELECT id, name, started, arguments, cell_runs.verdict, complete, pins, counts
+            """SELECT id, name, arguments, cell_runs.verdict, complete, pins, counts
                FROM cell_runs JOIN runs ON id = run
                WHERE cell = :cell
                  AND (:before IS NULL OR (started, name) < (SELECT started, name FROM runs WHERE id = :before))
@@ -62,9 +61,9 @@ class Timeline:
         self.runs = [CellRun(*row) for row in rows]
         self.run_ids = [run.id for run in self.runs]
         self._complete = [run.complete for run in self.runs]
-        self._pins = [run.pins for run in self.runs]
-        self._summaries: dict[str, Summary] = {}
-        self._changes: dict[tuple[int, int], tuple[list[InputChange], list[list[str]]]] = {}
+        # Thousands of tests share a series, and so the two runs to compare.
+        self.summary = cache(partial(summarize, pins=[run.pins for run in self.runs]))
+        self.changes = cache(self._changes)
 
     @cached_property
     def states(self) -> list[bytes]:
@@ -86,12 +85,6 @@ class Timeline:
             series = table[test::width].decode("ascii") if test < width else ""
             if series.strip(UNKNOWN):
                 yield test, with_absence(series, self._complete) if series[-1] == UNKNOWN else series
-
-    def summary(self, series: str) -> Summary:
-        """Thousands of tests share a series, so each is worked out once."""
-        if series not in self._summaries:
-            self._summaries[series] = summarize(series, self._pins)
-        return self._summaries[series]
 
     def reasons(self, first: int, last: int) -> dict[int, str]:
         """Of the tests in this range of ids."""
@@ -124,21 +117,19 @@ class Timeline:
             series = "".join("f" if index in places else "p" if free else UNKNOWN for index, free in enumerate(clear))
             yield Occurrences(finding, kind, rule, message, series)
 
-    def changes(self, before: int, after: int) -> tuple[list[InputChange], list[list[str]]]:
+    def _changes(self, before: int, after: int) -> tuple[list[InputChange], list[list[str]]]:
         """The inputs that differ between two runs, and a `bisect` command for each component whose commit moved."""
-        if (before, after) not in self._changes:
-            changes, commands = [], []
-            for component, now in self.builds[after].items():
-                if was := self.builds[before].get(component):
-                    sides = (msgspec.json.decode(build.inputs, type=Inputs) for build in (was, now))
-                    changes += [
-                        InputChange(component=component, what=what, before=old, after=new)
-                        for what, old, new in input_differences(*sides)
-                    ]
-                    if was.commit and now.commit and was.commit != now.commit:
-                        commands.append(self._bisect(self.runs[after], component, was.commit, now))
-            self._changes[before, after] = changes, commands
-        return self._changes[before, after]
+        changes, commands = [], []
+        for component, now in self.builds[after].items():
+            if was := self.builds[before].get(component):
+                sides = (msgspec.json.decode(build.inputs, type=Inputs) for build in (was, now))
+                changes += [
+                    InputChange(component=component, what=what, before=old, after=new)
+                    for what, old, new in input_differences(*sides)
+                ]
+                if was.commit and now.commit and was.commit != now.commit:
+                    commands.append(self._bisect(self.runs[after], component, was.commit, now))
+        return changes, commands
 
     def _bisect(self, run: CellRun, component: str, good: str, bad: ComponentBuild) -> list[str]:
         """It keeps the run's own arguments, so that the other components are built as they were."""

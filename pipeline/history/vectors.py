@@ -3,9 +3,9 @@
 Ninety nights of PyTorch hold 40 million results, which would take about a gigabyte as rows. Zero means no result.
 """
 
-import math
 import re
 import sqlite3
+from bisect import bisect
 from collections.abc import Sequence
 from operator import itemgetter
 
@@ -16,10 +16,11 @@ LETTERS = {"pass": "p", "fail": "f", "skip": "s", "xfail": "x", "flaky": "k"}
 KERNEL_MEASURES = ("vgprs", "sgprs", "scratch_bytes")  # each is stored as one more than its value
 KERNEL_WIDTH = 4  # bytes, little-endian
 _TIME_STEP = 1.065  # one byte then spans 1 ms to 2.5 hours
+_TIME_BOUNDS = [(_TIME_STEP ** (step + 0.5) - 1) / 1000 for step in range(254)]  # halfway between two codes
 
 
 def time_code(seconds: float) -> int:
-    return 1 + round(min(math.log(1 + 1000 * seconds, _TIME_STEP), 254)) if seconds > 0 else 1
+    return 1 + bisect(_TIME_BOUNDS, seconds)
 
 
 def code_seconds(code: int) -> float:

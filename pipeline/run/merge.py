@@ -20,7 +20,8 @@ from pipeline.run.same_inputs import require_same_inputs, with_plainest_inputs
 from pipeline.run.verdicts import compute_verdict
 from pipeline.stages.planned import planned_cell
 from pipeline.store.digests import checksum_file, digest
-from pipeline.suites.verdicts import by_suite, judge_shards
+from pipeline.suites.results import by_suite
+from pipeline.suites.verdicts import judge_shards
 
 Part = TypeVar("Part", ComponentRecord, SuiteRecord)
 _PRECEDENCE = {"not-run": 0, "passed": 1, "failed": 2}  # a second try that passes never hides a failure

@@ -150,10 +150,10 @@ def download_run_logs(url: str, destination: Path) -> Path:
 
 
 def successful_runs(repository: str, workflow: str, branch: str) -> Iterator[WorkflowRun]:
-    return _branch_runs(repository, workflow, branch, status="success")
+    return branch_runs(repository, workflow, branch, status="success")
 
 
-def _branch_runs(repository: str, workflow: str, branch: str, **only: str) -> Iterator[WorkflowRun]:
+def branch_runs(repository: str, workflow: str, branch: str, **only: str) -> Iterator[WorkflowRun]:
     """Newest first. `workflow` is its file's name. A pull request from a fork's branch of that name does not count.
 
     GitHub's filtered list can be stale, so it is read only for runs that are older than the recent ones.
@@ -177,28 +177,32 @@ def last_successful_run(repository: str, workflow: str, branch: str) -> Workflow
 
 def run_with_newest_artifact(repository: str, workflow: str, branch: str, name: str) -> WorkflowRun | None:
     """Failed runs count too. Runs overlap, so of the last few that have the artifact, the latest upload wins."""
-    slug = repository_slug(repository)
-    with Api() as api:
-        uploads = (
-            (artifact["created_at"], run)
-            for run in _branch_runs(repository, workflow, branch)
-            for artifact in api.items(
-                f"/repos/{slug}/actions/runs/{run.id}/artifacts", f"run {run.id} of {slug}", "artifacts", name=name
-            )
-            if not artifact["expired"]
-        )
-        newest = max(islice(uploads, _OVERLAPPING_RUNS), key=lambda upload: upload[0], default=None)
+    runs = branch_runs(repository, workflow, branch)
+    uploads = ((time, run) for run in runs if (time := upload_time(repository, run.id, name)))
+    newest = max(islice(uploads, _OVERLAPPING_RUNS), key=lambda upload: upload[0], default=None)
     return newest[1] if newest else None
+
+
+def upload_time(repository: str, run_id: int, name: str) -> str | None:
+    """None if the run has no such artifact, or it has expired."""
+    with Api() as api:
+        artifacts = _artifacts(api, repository_slug(repository), run_id, name)
+        return max((artifact["created_at"] for artifact in artifacts if not artifact["expired"]), default=None)
 
 
 def download_artifact(repository: str, run_id: int, name: str, destination: Path) -> Path:
     """Writes the artifact's zip to `destination`."""
     slug = repository_slug(repository)
-    what = f"artifact '{name}' of run {run_id} of {slug}"
     with Api() as api:
-        for artifact in api.items(f"/repos/{slug}/actions/runs/{run_id}/artifacts", what, "artifacts", name=name):
+        for artifact in _artifacts(api, slug, run_id, name):
+            what = f"artifact '{name}' of run {run_id} of {slug}"
             return api.download(f"/repos/{slug}/actions/artifacts/{artifact['id']}/zip", what, destination)
     raise NotFound(f"run {run_id} of {slug} has no artifact '{name}'")
+
+
+def _artifacts(api: Api, slug: str, run_id: int, name: str) -> Iterator[Any]:
+    path = f"/repos/{slug}/actions/runs/{run_id}/artifacts"
+    return api.items(path, f"run {run_id} of {slug}", "artifacts", name=name)
 
 
 def repository_slug(repository: str) -> str:

@@ -29,9 +29,8 @@ from pipeline.store.manifest import ADDED, differences
 from pipeline.suites.environment import SuiteEnvironment
 from pipeline.suites.gates import gpus_needed, unmet_gate
 from pipeline.suites.gpu_choice import gpus_taken, usable_gpus
-from pipeline.suites.results import read_results, timings
+from pipeline.suites.results import by_suite, missing_part, read_results, timings
 from pipeline.suites.running import planned_steps, run_suite
-from pipeline.suites.verdicts import by_suite, missing_part
 
 _DECIDED_BY_INPUTS = {"all-skipped", "count"}
 

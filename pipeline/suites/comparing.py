@@ -12,10 +12,11 @@ from pipeline.record.run import CellRecord, Run
 from pipeline.record.suites import PASSING, Result, Results
 from pipeline.suites.benchmarks import timing_changes
 from pipeline.suites.plugin.ids import without_leading_folders
-from pipeline.suites.results import Tests, suite_results
+from pipeline.suites.results import Tests, by_suite, missing_part, suite_results
 
 MANY = "*"  # the `test` of a change that sums up tests which one side did not run
 _ABSENT = Result("absent")
+_LOSES_RESULTS = ("setup", "report", "timeout", "exit", "partition", "unfinished")  # kinds of fault
 _Key = str | None  # a suite's name; bare reports have none
 
 
@@ -158,8 +159,6 @@ def compare_runs(before: RunFolder, before_run: Run, after: RunFolder, after_run
 
 
 def cell_side(folder: RunFolder, run: Run, cell: CellRecord) -> Side:
-    from pipeline.suites.verdicts import by_suite, missing_part  # imported late: it loads the matrix's schema
-
     side = Side()
     for name, shards in by_suite(cell.suites).items():
         side.suites[name] = suite_results(folder, cell.id, shards)
@@ -171,9 +170,6 @@ def cell_side(folder: RunFolder, run: Run, cell: CellRecord) -> Side:
     elif cell.id in run.unselected or not cell.suites:
         side.otherwise = "the suite did not run"
     return side
-
-
-_LOSES_RESULTS = ("setup", "report", "timeout", "exit", "partition", "unfinished")
 
 
 def unjudged_failures(comparison: Comparison) -> int:

@@ -8,7 +8,8 @@ from pipeline.config.suites import Requirement
 from pipeline.plan.cells import Cell
 from pipeline.record.run import Run
 from pipeline.record.suites import SuiteRecord
-from pipeline.suites.verdicts import by_suite, judge_shards, missing_part
+from pipeline.suites.results import by_suite, missing_part
+from pipeline.suites.verdicts import judge_shards
 from pipeline.text import counted
 
 

@@ -26,8 +26,9 @@ class _File:
     timings: dict[str, Timing] = field(default_factory=dict)
 
 
-def read_reports(path: Path) -> Results:
-    return _combined(_read(path))
+def read_reports(path: Path, *, detailed: bool = False) -> Results:
+    """Only `detailed` results have times."""
+    return _combined(_read(path, detailed=detailed))
 
 
 def report_sides(before: Path, after: Path) -> tuple[Side, Side, int]:
@@ -39,22 +40,22 @@ def report_sides(before: Path, after: Path) -> tuple[Side, Side, int]:
     return Side({None: was}), Side({None: now}, lost=lost), unchanged
 
 
-def _read(path: Path) -> list[_File]:
+def _read(path: Path, *, detailed: bool = False) -> list[_File]:
     if not path.is_dir():
-        return [_read_file(path, path.parent)]
+        return [_read_file(path, path.parent, detailed)]
     files = []
     for file in filter(_may_be_a_report, _files(path)):
         with suppress(NotJUnit):
-            files.append(_read_file(file, path))
+            files.append(_read_file(file, path, detailed))
     if not files:
         raise BadInput("the folder holds no run.json, no JUnit report (*.xml) and no benchmarks (*.json)", path)
     return files
 
 
-def _read_file(path: Path, folder: Path) -> _File:
+def _read_file(path: Path, folder: Path, detailed: bool) -> _File:
     name = PurePosixPath(path.relative_to(folder).as_posix())
     if path.suffix.lower() != ".json":
-        return _File(name, read_sparse(path))
+        return _File(name, read_sparse(path, detailed=detailed))
     results = read_benchmarks(path)
     return _File(name, SparseReport(results.tests), results.timings)
 

@@ -1,7 +1,7 @@
-"""Per-test results: how several of one test combine, and the file that holds a shard's."""
+"""How the results of attempts, reports and shards combine, and the file that holds a shard's results."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path, PurePath
 
 import msgspec
@@ -67,6 +67,16 @@ def add_results(
     tests.update(repeated)
 
 
+def merged(parts: Iterable[Results]) -> Results:
+    """For shards, suites or folders of reports. A test that is in several gets its worst result."""
+    whole = Results()
+    for part in parts:
+        add_results(whole.tests, part.tests, worse)
+        whole.timings |= part.timings
+        whole.max_slowdown_percent = part.max_slowdown_percent
+    return whole
+
+
 def across_reports(reports: Mapping[PurePath, Tests]) -> Tests:
     """Only its name makes a report a retry. Any other, such as `py312.xml` beside `py311.xml`, excuses no failure."""
 
@@ -91,24 +101,16 @@ def write_results(path: Path, results: Results) -> None:
 def read_results(path: Path) -> Results:
     try:
         with zstd.open(path) as file:
-            results = msgspec.json.decode(file.read(_MAX_BYTES), type=Results)
+            return msgspec.json.decode(file.read(_MAX_BYTES), type=Results)
     except FileNotFoundError as error:
         raise BadInput("the run names this file of test results, but lacks it; copy the whole run", path) from error
     except (msgspec.DecodeError, zstd.ZstdError, EOFError, UnicodeDecodeError, RecursionError) as error:
         raise BadInput(f"the file of test results is damaged: {error}", path) from error
-    return results
 
 
 def suite_results(run: RunFolder, cell_id: str, shards: Iterable[SuiteRecord]) -> Results:
     """The results of one suite, from those of its shards that ran."""
-    whole = Results()
-    for record in shards:
-        if record.results:
-            part = read_results(run.file(cell_id, record.results))
-            add_results(whole.tests, part.tests, worse)
-            whole.timings.update(part.timings)
-            whole.max_slowdown_percent = part.max_slowdown_percent
-    return whole
+    return merged(read_results(run.file(cell_id, shard.results)) for shard in shards if shard.results)
 
 
 def timings(run: RunFolder, cell_id: str, suite: str) -> dict[str, float]:
@@ -118,3 +120,30 @@ def timings(run: RunFolder, cell_id: str, suite: str) -> dict[str, float]:
     ]
     tests = suite_results(run, cell_id, shards).tests
     return {test: result.seconds for test, result in tests.items() if result.state != "not-run"}
+
+
+def by_suite(records: Iterable[SuiteRecord]) -> dict[str, list[SuiteRecord]]:
+    suites: dict[str, list[SuiteRecord]] = {}
+    for record in records:
+        suites.setdefault(record.name, []).append(record)
+    return suites
+
+
+def missing_part(shards: Sequence[SuiteRecord]) -> str | None:
+    """Why these records do not stand for the whole suite."""
+    if not shards:
+        return "it did not run"
+    ran = [shard for shard in shards if shard.status != "not-run"]
+    if not ran:
+        return shards[0].reason or "it did not run"
+    if any(shard.narrowed for shard in ran):
+        return "only selected tests ran"
+    if any(_lost(ran, total) == [] for total in {shard.shards for shard in ran}):
+        return None
+    total = ran[0].shards
+    lost = _lost(ran, total)
+    return f"{'shards' if lost[1:] else 'shard'} {', '.join(f'{number}/{total}' for number in lost)} did not run"
+
+
+def _lost(ran: Sequence[SuiteRecord], total: int) -> list[int]:
+    return sorted(set(range(1, total + 1)) - {shard.shard for shard in ran if shard.shards == total})

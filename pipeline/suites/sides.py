@@ -7,10 +7,9 @@ from pipeline.errors import BadInput
 from pipeline.record.comparison import Comparison
 from pipeline.record.folder import RunFolder
 from pipeline.record.run import CellRecord, Run
-from pipeline.record.suites import Results
 from pipeline.suites.comparing import ComparisonBuilder, Side, cell_side, compare_runs
 from pipeline.suites.reports import read_reports, report_sides
-from pipeline.suites.results import add_results, worse
+from pipeline.suites.results import merged
 from pipeline.text import suggestion
 
 
@@ -66,12 +65,8 @@ def _side(opened: _OpenRun | Path, flat: bool) -> Side:
     side = cell_side(opened.folder, opened.run, opened.one_cell())
     if not flat:
         return side
-    whole = Results()
-    for results in side.suites.values():
-        add_results(whole.tests, results.tests, worse)
-        whole.timings |= results.timings
     why = next(iter(side.unfinished.values()), side.otherwise)
-    return Side({None: whole}, {None: why} if why else {})
+    return Side({None: merged(side.suites.values())}, {None: why} if why else {})
 
 
 def read_tests(path: Path) -> list[str]:

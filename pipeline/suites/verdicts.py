@@ -1,7 +1,7 @@
 """Whether a suite passed. A runner's exit status is never enough."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from pipeline.config.suites import Suite
 from pipeline.plan.cells import Cell
 from pipeline.record.suites import PASSING, Excused, Result, SuiteRecord
 from pipeline.suites.plugin.ids import Patterns
-from pipeline.suites.results import Tests, brief
+from pipeline.suites.results import Tests, brief, missing_part
 from pipeline.suites.runners.job import Attempt
 from pipeline.text import counted
 
@@ -104,33 +104,6 @@ def _excuse(tests: Tests, cell: Cell, suite: Suite, today: date) -> list[Excused
         elif waiver:
             tests[test] = replace(result, reason=f"{result.reason} (its waiver ended on {waiver.until})")
     return excused
-
-
-def by_suite(records: Iterable[SuiteRecord]) -> dict[str, list[SuiteRecord]]:
-    suites: dict[str, list[SuiteRecord]] = {}
-    for record in records:
-        suites.setdefault(record.name, []).append(record)
-    return suites
-
-
-def missing_part(shards: Sequence[SuiteRecord]) -> str | None:
-    """Why these records do not stand for the whole suite."""
-    if not shards:
-        return "it did not run"
-    ran = [shard for shard in shards if shard.status != "not-run"]
-    if not ran:
-        return shards[0].reason or "it did not run"
-    if any(shard.narrowed for shard in ran):
-        return "only selected tests ran"
-    if any(_lost(ran, total) == [] for total in {shard.shards for shard in ran}):
-        return None
-    total = ran[0].shards
-    lost = _lost(ran, total)
-    return f"{'shards' if lost[1:] else 'shard'} {', '.join(f'{number}/{total}' for number in lost)} did not run"
-
-
-def _lost(ran: Sequence[SuiteRecord], total: int) -> list[int]:
-    return sorted(set(range(1, total + 1)) - {shard.shard for shard in ran if shard.shards == total})
 
 
 def judge_shards(records: Sequence[SuiteRecord]) -> list[SuiteRecord]:

@@ -2,6 +2,9 @@ import io
 import tarfile
 import zipfile
 
+from msgspec.structs import replace
+
+from pipeline.record.folder import RunFolder
 from tests.support.github import Reply, github  # noqa: F401
 from tests.support.nights import nights
 
@@ -38,6 +41,8 @@ def test_the_history_is_the_last_that_a_run_of_the_branch_uploaded(cli, github, 
 
 def test_runs_whose_gates_overlapped_are_recovered(cli, github, tmp_path, add, show, db, monkeypatch):  # noqa: F811
     def record(folder):
+        run = RunFolder(folder).read()
+        RunFolder(folder).write(replace(run, inputs=""))  # a made-up run has no matrix to verify
         assert cli("transfer", "pack", folder, tmp_path / "record.tar").status == 0
         with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
             archive.write(tmp_path / "record.tar", "record.tar")
@@ -56,3 +61,5 @@ def test_runs_whose_gates_overlapped_are_recovered(cli, github, tmp_path, add, s
     done = cli("history", "recover", db, "rocm")
     assert (done.status, done.out, "Run 44 is left" in done.err) == (0, "run-41: added\n", True)
     assert [(test["series"], test["since"]) for test in show()["tests"]] == [("ff", "run-41")]
+    github.api.routes["/repos/example/meter/actions/artifacts/4401/zip"] = Reply(status=503)
+    assert cli("history", "recover", db, "rocm").status == 3  # so that the workflow warns

@@ -42,6 +42,22 @@ def test_reports_are_known_by_their_name_and_not_their_bytes(tmp_path, add, show
     assert [cell["cell"] for cell in show()["cells"]] == [None, "mi300"]
 
 
+def test_reports_keep_their_times(tmp_path, add, show):
+    for number, seconds in enumerate((1, 1, 1, 9)):
+        report = tmp_path / "report.xml"
+        report.write_text(f'<testsuite><testcase classname="t" name="a" time="{seconds}"/></testsuite>')
+        add(report, "--name", f"night-{number}", "--date", day(number))
+    (slower,) = show()["slower"]
+    assert (slower["test"], slower["since"]) == ("t::a", "night-3")
+    assert (slower["before_seconds"], slower["seconds"]) == pytest.approx((1, 9), rel=0.035)
+
+
+def test_reports_in_which_every_test_was_skipped_did_not_pass(tmp_path, add, show):
+    for number, state in enumerate(("pass", "skip")):
+        add(junit(tmp_path / "report.xml", {"t::a": state, "t::b": "skip"}), "--name", state, "--date", day(number))
+    assert [run["verdict"] for run in show()["cells"][0]["runs"]] == ["passed", "incomplete"]
+
+
 def test_runs_in_folders_of_one_name_are_all_kept_and_a_retested_run_is_updated(tmp_path, add, show):
     assert add(night(tmp_path, 0, {CELL: {"t::a": "pass"}}, name="run")) == [("run", "added")]
     second = f"run@{day(1)}T02:00:00"
