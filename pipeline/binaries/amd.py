@@ -8,7 +8,7 @@ import msgspec
 
 from pipeline.binaries import elf, gfx
 from pipeline.binaries.compression import decompress
-from pipeline.binaries.model import Corrupt, Data, cut, records, string_at
+from pipeline.binaries.model import Corrupt, Data, as_corrupt, cut, records, string_at
 from pipeline.binaries.names import demangle
 from pipeline.record.audit import Kernel
 
@@ -52,7 +52,7 @@ def bundles(data: Data, start: int, size: int) -> Iterator[DeviceCode]:
     for entries in records(data, start, start + size, _bundle):
         for name, content in entries:
             if (target := target_in(name)) and content:
-                yield code_object(content, target) if content.startswith(elf.MAGIC) else (target, [])
+                yield code_object(content, target)
 
 
 def _bundle(data: Data, at: int, end: int) -> tuple[list[tuple[str, bytes]], int]:
@@ -107,11 +107,11 @@ def _package_arch(package: bytes, version: int, at: int, count: int) -> str:
 
 
 def code_object(data: Data, target: str | None = None) -> DeviceCode:
+    if target and data[:4] != elf.MAGIC:  # bitcode or SPIR-V, which lists no kernels
+        return target, []
     file = elf.Elf(data)
-    try:
+    with as_corrupt("the metadata of its kernels", msgspec.DecodeError):
         notes = [msgspec.msgpack.decode(note[2], type=_Note) for note in file.notes() if note[:2] == _METADATA_NOTE]
-    except msgspec.DecodeError as error:
-        raise Corrupt(f"the metadata of its kernels is damaged ({error})") from error
     target = target or target_in(" ".join(note.target for note in notes))
     target = target or gfx.BY_ELF_FLAGS.get(file.flags & 0xFF, f"amdgcn-{file.flags & 0xFF:#x}")
     sizes = {function.name: function.size for function in file.functions()}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.binaries.model import Corrupt, Data, cut
 
-MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
+MAGICS = MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _NAME_END = re.compile(rb"/\n|\0|$")
 
 

@@ -14,7 +14,7 @@ from pipeline.binaries import device, gfx, kpack, manylinux, providers
 from pipeline.binaries.amd import DeviceCode
 from pipeline.binaries.checks import findings
 from pipeline.binaries.inputs import Input, binaries_in
-from pipeline.binaries.loader import ORIGIN, Binary, Environment, Source, may_have_a_launcher, preload_mode
+from pipeline.binaries.loader import ORIGIN, Binary, LibraryFinder, Source, may_have_a_launcher, preload_mode
 from pipeline.binaries.model import Symbols
 from pipeline.binaries.names import demangle
 from pipeline.binaries.resolve import Resolution, resolve
@@ -28,7 +28,7 @@ _SYSTEM_DIRECTORY = re.compile(r"(/usr)?/lib(32|64|/\w+-linux-\w+)?/?")
 
 
 @dataclass
-class _File:
+class _ReadFile:
     binary: Binary
     code: list[DeviceCode] = field(default_factory=list)
     split: kpack.Reference | None = None
@@ -41,7 +41,7 @@ def audit(
     *,
     provided_by: Sequence[Path] = (),
     root: Path | None = None,
-    environment: Environment | None = None,
+    environment: LibraryFinder | None = None,
     preloads: Sequence[str] = (),
     platform_tag: str | None = None,
 ) -> list[FileAudit]:
@@ -71,14 +71,14 @@ def audit(
     return results
 
 
-def _read(found: Input, split_keys: set[str] | None = None) -> _File:
+def _read(found: Input, split_keys: set[str] | None = None) -> _ReadFile:
     """With `split_keys` the file is a dependency, whose device code matters only if it is those libraries'."""
     source: Source = "audited" if split_keys is None else "dependency"
     with opened(found.file, found.label) as data:
         head = data[:HEAD_BYTES]
         on_device = device.is_container(head) or device.is_device_elf(head)  # the host's loader never sees these
         symbols = Symbols("elf", "object") if on_device else parse_symbols(data, found.file.parent)
-        file = _File(Binary(found.place, symbols, found.label, found.package, source))
+        file = _ReadFile(Binary(found.place, symbols, found.label, found.package, source))
         if kpack.is_archive(head):
             file.packed = list(kpack.device_code(data, split_keys))
             file.code = [code for _, code in file.packed]
@@ -95,7 +95,7 @@ def _add_preloads(binaries: list[Binary], globs: Sequence[str]) -> None:
         package.preloads.outside += outside
 
 
-def _join_split_libraries(files: list[_File], dependencies: list[_File]) -> set[Binary]:
+def _join_split_libraries(files: list[_ReadFile], dependencies: list[_ReadFile]) -> set[Binary]:
     """Gives each split library its device code. Returns the archives that belong to one, and so are not listed."""
     joined = set()
     archives = [file for file in (*files, *dependencies) if file.packed is not None]
@@ -116,7 +116,7 @@ def _join_split_libraries(files: list[_File], dependencies: list[_File]) -> set[
     return joined
 
 
-def _finds_archive(file: _File, archive: Binary) -> bool:
+def _finds_archive(file: _ReadFile, archive: Binary) -> bool:
     """Between wheels the whole path must fit. Other files may not lie where they will be installed."""
     for path in file.split.kpack_search_paths if file.split else ():
         path = posixpath.normpath(posixpath.join(posixpath.dirname(file.binary.place), path.replace("\\", "/")))
@@ -126,7 +126,7 @@ def _finds_archive(file: _File, archive: Binary) -> bool:
     return False
 
 
-def _device_code(file: _File) -> FileAudit:
+def _device_code(file: _ReadFile) -> FileAudit:
     # A template's kernel is in every object that uses it.
     unique = {structs.astuple(kernel): kernel for _, kernels in file.code for kernel in kernels}
     return FileAudit(

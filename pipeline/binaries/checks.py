@@ -59,9 +59,8 @@ def _optional(audits: Sequence[FileAudit], expect: Collection[str]) -> Iterator[
             message = f"needs {name}, which is neither shipped, the system's nor a dependency's"
             yield _of_file(file, "audit", "unprovided-library", name, message)
         if file.builder_paths and "run-paths" in expect:
-            yield _of_file(
-                file, "audit", "run-path", "", f"has run paths into the builder: {listed(file.builder_paths)}"
-            )
+            message = f"has run paths into the builder: {listed(file.builder_paths)}"
+            yield _of_file(file, "audit", "run-path", "", message)
         for fault in file.platform_faults if "platform-tag" in expect else ():
             yield _of_file(file, "audit", "platform-tag", fault, fault)
 

@@ -20,7 +20,7 @@ _STRONG, _WEAK, _COMMON, _SHARED = Symbol(), Symbol("weak"), Symbol("common"), S
 _EXPORTED = Symbol(exported=True)
 
 
-class Section(NamedTuple):
+class CoffSection(NamedTuple):
     name: str
     address: int
     offset: int
@@ -56,7 +56,7 @@ def _import_stub(data: Data) -> Symbols:
     return Symbols("coff", "object", defined=dict.fromkeys(names, Symbol(library=library)))
 
 
-def _sections(data: Data, at: int, count: int, strings: bytes = b"") -> list[Section]:
+def _sections(data: Data, at: int, count: int, strings: bytes = b"") -> list[CoffSection]:
     sections = []
     for raw, used, address, size, offset, flags in struct.iter_unpack("<8sIIII12xI", cut(data, at, 40 * count)):
         name = raw.rstrip(b"\0").decode(errors="replace")
@@ -64,7 +64,7 @@ def _sections(data: Data, at: int, count: int, strings: bytes = b"") -> list[Sec
             name = string_at(strings, int(name[1:]))
         size = min(size, used or size) if offset else 0
         require(data, offset, size)
-        sections.append(Section(name, address, offset, size, flags))
+        sections.append(CoffSection(name, address, offset, size, flags))
     return sections
 
 

@@ -29,7 +29,7 @@ def kpack_reference(data: Data) -> kpack.Reference | None:
 
 
 def device_code(data: Data, folder: Path) -> Iterator[amd.DeviceCode]:
-    if data[:8] in (archive.MAGIC, archive.THIN_MAGIC):
+    if data[:8] in archive.MAGICS:
         for _, content in archive.members(data, folder):
             yield from _in_file(content)
     else:
@@ -53,7 +53,7 @@ def _in_file(data: Data) -> Iterator[amd.DeviceCode]:
             yield target, []  # -fgpu-rdc: bitcode, until the link
 
 
-def _sections(data: Data, head: bytes) -> Sequence[elf.Section | coff.Section]:
+def _sections(data: Data, head: bytes) -> Sequence[elf.ElfSection | coff.CoffSection]:
     if head.startswith(elf.MAGIC):
         return [section for section in elf.Elf(data).sections if section.type != elf.NOBITS]
     if coff.is_image(head):

@@ -20,7 +20,7 @@ _PIE = 0x08000000
 _LOAD = 1
 
 
-class Section(NamedTuple):
+class ElfSection(NamedTuple):
     name: str
     type: int
     offset: int
@@ -72,17 +72,17 @@ class Elf:
         ends = [row[2] + row[3] for row in self._headers[1:] if row[1] != NOBITS and row[1] < _VENDOR_TYPES]
         require(self.data, 0, max(ends, default=0))
 
-    def _section(self, header: tuple[int, ...]) -> Section:
-        return Section(string_at(self._names, header[0]), *header[1:])
+    def _section(self, header: tuple[int, ...]) -> ElfSection:
+        return ElfSection(string_at(self._names, header[0]), *header[1:])
 
     @property
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[ElfSection]:
         return list(map(self._section, self._headers))
 
-    def of_type(self, kind: int) -> list[Section]:
+    def of_type(self, kind: int) -> list[ElfSection]:
         return [self._section(header) for header in self._headers if header[1] == kind]
 
-    def content(self, section: Section) -> bytes:
+    def content(self, section: ElfSection) -> bytes:
         return b"" if section.type == NOBITS else cut(self.data, section.offset, section.size)
 
     def _table(self, kind: int) -> tuple[bytes, bytes]:

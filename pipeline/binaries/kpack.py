@@ -2,18 +2,17 @@
 
 import struct
 from collections.abc import Iterator
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 
-from pipeline.binaries import amd, elf
-from pipeline.binaries.compression import decompress
-from pipeline.binaries.model import Corrupt, Data, cut
+from pipeline.binaries import amd
+from pipeline.binaries.compression import COMPRESSED_CODE, decompress
+from pipeline.binaries.model import Corrupt, Data, as_corrupt, cut
 from pipeline.zstd import zstd
 
 SECTIONS = (".rocm_kpack_ref", ".kpackrf")  # in ELF and in PE
 ANY_TARGET = "@GFXARCH@"
-_Decoded = TypeVar("_Decoded")
 
 
 class Reference(msgspec.Struct):
@@ -26,13 +25,13 @@ class _Blob(msgspec.Struct):
     size: int
 
 
-class _Entry(msgspec.Struct):
+class _TocEntry(msgspec.Struct):
     ordinal: int
     original_size: int | None = None
 
 
 class _Contents(msgspec.Struct):
-    toc: dict[str, dict[str, _Entry]]  # by `library#bundle`, then by target
+    toc: dict[str, dict[str, _TocEntry]]  # by `library#bundle`, then by target
     compression_scheme: Literal["none", "zstd-per-kernel"] = "none"
     blobs: list[_Blob] = []
     zstd_offset: int = 0
@@ -43,7 +42,8 @@ def is_archive(head: bytes) -> bool:
 
 
 def reference(section: bytes) -> Reference:
-    return _decode(section.rstrip(b"\0"), Reference)  # the map ends in a string, and the section may be padded
+    with as_corrupt("its kpack metadata", msgspec.DecodeError):
+        return msgspec.msgpack.decode(section.rstrip(b"\0"), type=Reference)  # the section may be padded
 
 
 def device_code(data: Data, libraries: set[str] | None = None) -> Iterator[tuple[str, amd.DeviceCode]]:
@@ -51,7 +51,8 @@ def device_code(data: Data, libraries: set[str] | None = None) -> Iterator[tuple
     version, start = struct.unpack("<4xIQ", cut(data, 0, 16))
     if version != 1:
         raise Corrupt(f"it is a kpack archive of version {version}, which is unknown")
-    contents = _decode(cut(data, start, len(data) - start), _Contents)
+    with as_corrupt("its kpack metadata", msgspec.DecodeError):
+        contents = msgspec.msgpack.decode(cut(data, start, len(data) - start), type=_Contents)
     compressed = contents.compression_scheme != "none"
     blobs = list(_frames(data, contents.zstd_offset)) if compressed else contents.blobs
     for key, entries in contents.toc.items():
@@ -62,7 +63,7 @@ def device_code(data: Data, libraries: set[str] | None = None) -> Iterator[tuple
             if code.startswith((amd.BUNDLE, amd.COMPRESSED_BUNDLE)):
                 yield from ((library, found) for found in amd.bundles(code, 0, len(code)))
             elif target := amd.target_in(name):
-                yield library, amd.code_object(code, target) if code.startswith(elf.MAGIC) else (target, [])
+                yield library, amd.code_object(code, target)
 
 
 def _frames(data: Data, at: int) -> Iterator[_Blob]:
@@ -75,14 +76,5 @@ def _frames(data: Data, at: int) -> Iterator[_Blob]:
 
 
 def _unpacked(frame: bytes, size: int | None) -> bytes:
-    try:
+    with as_corrupt(COMPRESSED_CODE, zstd.ZstdError):
         return decompress("zstd", frame, size or zstd.get_frame_info(frame).decompressed_size or 0)[0]
-    except zstd.ZstdError as error:
-        raise Corrupt(f"its compressed device code is damaged ({error})") from error
-
-
-def _decode(content: bytes, kind: type[_Decoded]) -> _Decoded:
-    try:
-        return msgspec.msgpack.decode(content, type=kind)
-    except msgspec.DecodeError as error:
-        raise Corrupt(f"its kpack metadata is damaged ({error})") from error

@@ -63,7 +63,7 @@ class Binary:
         return ORIGIN.sub(lambda _: posixpath.dirname(self.place), path)
 
 
-class Environment(Protocol):
+class LibraryFinder(Protocol):
     """The real libraries around a build."""
 
     def find(self, names: Collection[str], directories: Sequence[str]) -> Mapping[str, Binary]:
@@ -85,7 +85,7 @@ class Process:
 
 
 class Loader:
-    def __init__(self, binaries: Iterable[Binary], environment: Environment | None, *, deep: bool) -> None:
+    def __init__(self, binaries: Iterable[Binary], environment: LibraryFinder | None, *, deep: bool) -> None:
         """Unless `deep`, the libraries that the environment's own libraries need are not read."""
         self._binaries = [binary for binary in binaries if binary.is_linked and binary.symbols.format == "elf"]
         self._environment, self._deep = environment, deep
@@ -109,7 +109,7 @@ class Loader:
                 process = Process() if root.symbols.kind == "executable" else self._after_import(root).copy()
                 # Another package's file is judged with what its own package preloads.
                 loaded = [binary for binary in self._open(root, process) if _shipped_together(binary, root)]
-                process.scope += self._hosts(root)
+                process.scope += self._global_providers(root)
                 seen.update(loaded)
                 yield process, [binary for binary in loaded if binary.source == "audited"]
 
@@ -118,18 +118,20 @@ class Loader:
         if root.package in self._imported:
             return self._imported[root.package]
         process = self._imported[root.package] = Process()
-        packages = [package for package in self._packages if not _are_rivals(package, root.package)]
+        packages = [package for package in self._packages if not _same_project(package, root.package)]
         modes = {binary: preload_mode(binary) for binary in self._binaries if binary.package in packages}
         preloaded = [binary for binary, mode in modes.items() if mode is not None]
         process.by_name = {binary.symbols.soname: binary for binary in preloaded if binary.symbols.soname}
         globs = sorted({glob for package in packages for glob in package.preloads.outside})
-        absent = self._open_real(self._environment, globs, root, process) if self._environment else globs
+        absent = self._open_from_environment(self._environment, globs, root, process) if self._environment else globs
         for binary in preloaded:
             self._open(binary, process, visible=bool(modes[binary]))
         process.absent += [glob.removesuffix("*") for glob in absent]
         return process
 
-    def _open_real(self, environment: Environment, globs: list[str], root: Binary, process: Process) -> list[str]:
+    def _open_from_environment(
+        self, environment: LibraryFinder, globs: list[str], root: Binary, process: Process
+    ) -> list[str]:
         """Loads the libraries of every process, and those that `globs` name. Returns the globs that match none."""
         plain = {glob: glob.removesuffix("*") for glob in globs}  # a toolchain is searched only by name
         # Asking for the root's libraries at the same time saves a step in the toolchain.
@@ -141,7 +143,7 @@ class Loader:
                 self._open(found[name], process)
         return [glob for glob in globs if glob not in found and plain[glob] not in found]
 
-    def _hosts(self, root: Binary) -> list[Binary]:
+    def _global_providers(self, root: Binary) -> list[Binary]:
         """The files whose symbols need no link: a program that may load a plugin, and a file given by itself."""
         return [
             binary
@@ -254,7 +256,7 @@ class Loader:
             return other.package is binary.package, len(set(PurePosixPath(other.place).parents) & folders)
 
         usable = (other for other in candidates if other.symbols.machine == binary.symbols.machine)
-        return max((b for b in usable if not _are_rivals(b.package, binary.package)), key=closeness, default=None)
+        return max((b for b in usable if not _same_project(b.package, binary.package)), key=closeness, default=None)
 
 
 def preload_mode(binary: Binary) -> bool | None:
@@ -284,7 +286,7 @@ def _shipped_together(binary: Binary, root: Binary) -> bool:
     return binary.package is root.package or not (binary.wheel or root.wheel)
 
 
-def _are_rivals(first: Package | None, second: Package | None) -> bool:
+def _same_project(first: Package | None, second: Package | None) -> bool:
     """Two wheels of one project are never installed together."""
     if not first or not second or first is second:
         return False

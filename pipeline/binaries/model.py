@@ -3,6 +3,7 @@
 import mmap
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
 
@@ -43,6 +44,15 @@ class Symbols:
     directives: list[str] = field(default_factory=list)  # a COFF object's linker options
     lto: bool = False  # it holds compiler IR, so the symbols are unknown or not final
     members: list[tuple[str, "Symbols"]] = field(default_factory=list)  # of an archive, in order; names may repeat
+
+
+@contextmanager
+def as_corrupt(subject: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turns a decoder's errors into `Corrupt`."""
+    try:
+        yield
+    except errors as error:
+        raise Corrupt(f"{subject} is damaged ({error})") from error
 
 
 def cut(data: Data, offset: int, size: int) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pipeline.binaries import manylinux, providers
-from pipeline.binaries.loader import Binary, Environment, Loader, Process
+from pipeline.binaries.loader import Binary, LibraryFinder, Loader, Process
 from pipeline.binaries.model import Symbol, Symbols
 
 
@@ -22,7 +22,7 @@ class Resolution:
     faults: dict[str, str] = field(default_factory=dict)  # why a needed library is not found
 
 
-def resolve(binaries: Sequence[Binary], environment: Environment | None) -> dict[Binary, Resolution]:
+def resolve(binaries: Sequence[Binary], environment: LibraryFinder | None) -> dict[Binary, Resolution]:
     """The result for each audited file."""
     results = _elf_results(Loader(binaries, environment, deep=False), real=bool(environment))
     # Reading what the toolchain's libraries link is slow, and matters only for a symbol that is still missing.
@@ -64,9 +64,9 @@ def _elf_results(loader: Loader, *, real: bool) -> dict[Binary, Resolution]:
             result.links = links
             result.faults |= {name: process.faults[binary, name] for name in links if (binary, name) in process.faults}
             result.absent = list(dict.fromkeys([*result.absent, *_absent_below(binary, process)]))
-            outside = _Outside(binary, process, real)
+            absent = _AbsentLibraries(binary, process, real)
             for raw, symbol in _undefined(binary, process).items():
-                undecided_by = outside.candidates(raw, symbol)
+                undecided_by = absent.candidates(raw, symbol)
                 if undecided_by is None:
                     result.unresolved.add(raw)
                 else:
@@ -105,7 +105,7 @@ def _has_version(library: Symbols, raw: str, version: str | None) -> bool:
     return version is None or raw not in library.versions_of or version in library.versions_of[raw]
 
 
-class _Outside:
+class _AbsentLibraries:
     """What the libraries that the audit does not have could define for one file."""
 
     def __init__(self, binary: Binary, process: Process, real: bool) -> None:
@@ -114,8 +114,8 @@ class _Outside:
         failed = {name for _, name in process.faults}
         absent = (name for name in process.absent if not real or name in failed or not providers.is_gpu_stack(name))
         self._absent = {name: providers.family_of(name) for name in absent}
-        # What a library's name suggests decides nothing in a build, unless no build could have that library.
-        self._doubted = {
+        # A build does not guess a library's symbols from its name, except for the driver's and the system's.
+        self._unverified = {
             name
             for name in self._absent
             if real and not (providers.is_driver(name) or manylinux.is_system_library(name))
@@ -131,14 +131,14 @@ class _Outside:
     def candidates(self, raw: str, symbol: Symbol) -> tuple[str, ...] | None:
         """None if nothing could define it; () if its name or version shows what will; else the libraries that might."""
         if symbol.library:
-            if symbol.library in self._doubted:
+            if symbol.library in self._unverified:
                 return (symbol.library,)
             # glibc moves symbols between its libraries, and keeps their versions.
             family = providers.family_of(symbol.library)
             moved = family in (providers.GLIBC, providers.CPP_RUNTIME) and family in self._absent.values()
             return () if symbol.library in self._absent or moved else None
         name = providers.Name.of(raw)
-        trusted = (family for library, family in self._absent.items() if family and library not in self._doubted)
+        trusted = (family for library, family in self._absent.items() if family and library not in self._unverified)
         known = [*self._assumed, *trusted]
         if any(family.may_define(name) and not family.may_define_any(name) for family in known):
             return ()

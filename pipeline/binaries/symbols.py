@@ -14,7 +14,6 @@ __all__ = ["HEAD_BYTES", "Symbol", "Symbols", "has_symbols", "opened", "parse_sy
 
 HEAD_BYTES = 4096
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
-_ARCHIVES = (archive.MAGIC, archive.THIN_MAGIC)
 
 
 def read_symbols(path: Path) -> Symbols:
@@ -27,7 +26,7 @@ def read_symbols(path: Path) -> Symbols:
 
 def has_symbols(head: bytes) -> bool:
     """Whether a file that starts with these `HEAD_BYTES` is one that `read_symbols` reads."""
-    return head.startswith((elf.MAGIC, *_BITCODE, *_ARCHIVES)) or coff.is_object(head) or coff.is_image(head)
+    return head.startswith((elf.MAGIC, *_BITCODE, *archive.MAGICS)) or coff.is_object(head) or coff.is_image(head)
 
 
 @contextmanager
@@ -49,7 +48,7 @@ def opened(path: Path, label: str | None = None) -> Iterator[Data]:
 
 
 def parse_symbols(data: Data, folder: Path) -> Symbols:
-    return _archive_symbols(data, folder) if data[:8] in _ARCHIVES else _single_symbols(data)
+    return _archive_symbols(data, folder) if data[:8] in archive.MAGICS else _single_symbols(data)
 
 
 def _single_symbols(data: Data) -> Symbols:
@@ -64,7 +63,7 @@ def _archive_symbols(data: Data, folder: Path) -> Symbols:
     """It defines what any member does, and needs what no member defines."""
     found = Symbols("archive", "archive")
     for name, content in archive.members(data, folder):
-        if has_symbols(content[:HEAD_BYTES]) and not content.startswith(_ARCHIVES):
+        if has_symbols(content[:HEAD_BYTES]) and not content.startswith(archive.MAGICS):
             found.members.append((name, _single_symbols(content)))
     for _, member in reversed(found.members):  # the linker takes the first definition
         found.defined.update(member.defined)

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from pipeline.diagnose.describe import add_follow_on, add_repeat, describe, excerpt_of, unclassified
-from pipeline.diagnose.hints import complaints, hint_for, verdicts
+from pipeline.diagnose.describe import add_follow_on, add_repeat, describe, unclassified
+from pipeline.diagnose.hints import error_like_lines, hint_for, verdicts
 from pipeline.diagnose.hits import NEAR, Hit, Line, Scan
-from pipeline.diagnose.relevance import LAST_WORDS, outside_harmless_units, steps_of, unrecovered
+from pipeline.diagnose.lines import shortened
+from pipeline.diagnose.relevance import ENDING_LINES, outside_harmless_units, steps_of, unrecovered
 from pipeline.diagnose.roots import roots_of
 from pipeline.diagnose.rule import Rule
 from pipeline.diagnose.units import Units
@@ -35,9 +36,9 @@ def findings_of(scan: Scan, rules: Sequence[Rule], *, failed: bool) -> list[Find
         elif hits:
             findings = _explained(hits, units, rules) or [_unexplained(scan, hits, units, rules)]
     if not findings:
-        findings = _from_failed_units(scan, relevant, units) or _from_last_words(scan, units, rules, failed=failed)
+        findings = _from_failed_units(scan, relevant, units) or _from_last_lines(scan, units, rules, failed=failed)
     if tolerated and findings and findings[0].kind == "unclassified":  # a later step may only repeat their failure
-        findings = [*map(_doubted, _explained(tolerated, units, rules)), *findings]
+        findings = [*map(_as_probable, _explained(tolerated, units, rules)), *findings]
     return findings[:MAX_FINDINGS]
 
 
@@ -49,16 +50,16 @@ def _with_notes(hit: Hit) -> Hit:
 def _explained(hits: list[Hit], units: Units, rules: Sequence[Rule]) -> list[Finding]:
     if not (roots := roots_of(hits, units, rules)):
         return []
-    findings, owners = _gather(_explainers_first(roots))
-    _fold_the_rest(hits, owners)
+    findings, owners = _gather(_cause_first(roots))
+    _attach_symptoms(hits, owners)
     _list_sibling_symbols(findings)
     # With errors of two kinds, only their order says which is the root, unless a build tool blames the first.
     if len({finding.kind for finding in findings}) > 1 and not findings[0].output:
-        _doubted(findings[0])
+        _as_probable(findings[0])
     return findings
 
 
-def _doubted(finding: Finding) -> Finding:
+def _as_probable(finding: Finding) -> Finding:
     finding.confidence = "probable"
     return finding
 
@@ -74,32 +75,33 @@ def _unexplained(scan: Scan, hits: list[Hit], units: Units, rules: Sequence[Rule
     passed_on = {hit.line for hit in hits}
     after = max((hit.line for hit in scan.hits if hit.rule.role == "success" and hit.line < hits[-1].line), default=0)
     after = max([after, *(step.first for step in units.at(hits[0].line, "step") if step.has_start)])
-    others = [hit for hit in _complaints(ending, after, units, rules) if hit.line not in passed_on]
+    others = [hit for hit in _error_like(ending, after, units, rules) if hit.line not in passed_on]
     commands = [hit for hit in wrappers if "command" in hit.captures]
     decisive = [hit for hit in errors if hit.traceback or (hit.raised and not others)]
     for clue in decisive or [*errors, *others, *edges[:1], *commands]:
         if hinted := hint_for(clue, rules):
             return _with_ending(describe(hinted), ending, clue)
     clues = [*errors, *others[-1:], *edges[:1], *(hit for hit in wrappers if hit.raised and not commands)]
-    finding = unclassified(ending, clues[0] if clues else None)
+    first = next(iter(clues), None)
+    finding = unclassified(ending, first)
     finding.output = next((hit.captures["step"] for hit in edges if "step" in hit.captures), None)
-    return _with_ending(finding, ending, clues[0] if clues else None)
+    return _with_ending(finding, ending, first)
 
 
-def _complaints(lines: Sequence[Line], after: int, units: Units, rules: Sequence[Rule]) -> list[Hit]:
+def _error_like(lines: Sequence[Line], after: int, units: Units, rules: Sequence[Rule]) -> list[Hit]:
     passes = (unit.last for unit in units.of("test", "stream") if unit.outcome == "passed")
     after = max([after, *(line for line in passes if lines and line <= lines[-1].number)])
-    return outside_harmless_units(list(complaints(lines, rules, after=after)), units)
+    return outside_harmless_units(list(error_like_lines(lines, rules, after=after)), units)
 
 
-def _with_ending(finding: Finding, ending: Sequence[Line], clue: Hit | None) -> Finding:
+def _with_ending(finding: Finding, ending: Sequence[Line], clue: Hit | None = None) -> Finding:
     shown = {*ending, *([Line(clue.line, clue.text)] if clue else [])}
-    finding.excerpt = excerpt_of(sorted(shown))
+    finding.excerpt = [shortened(line.text) for line in sorted(shown)]
     return finding
 
 
 def _from_failed_units(scan: Scan, relevant: list[Hit], units: Units) -> list[Finding]:
-    """No error stands, but a unit failed. Later success undoes a failed build step, and never a test's verdict."""
+    """A unit failed with no known error. A later success cancels a failed build step, but never a failed test."""
     last_success = max((hit.line for hit in relevant if hit.rule.role == "success"), default=0)
     marked = outside_harmless_units(scan.failed_units, units)
     failures = [hit for hit in relevant if "verdict" in hit.captures]
@@ -107,28 +109,28 @@ def _from_failed_units(scan: Scan, relevant: list[Hit], units: Units) -> list[Fi
     for passed, hits in steps_of(sorted(failures, key=lambda hit: hit.line), units):
         if not passed:
             first = hits[0]
-            finding = _doubted(describe(first)) if first.rule.kind == "test" else unclassified(scan.ending, first)
+            finding = _as_probable(describe(first)) if first.rule.kind == "test" else unclassified(scan.ending, first)
             return [_with_ending(finding, first.preceding or scan.ending, first)]
     return []
 
 
-def _from_last_words(scan: Scan, units: Units, rules: Sequence[Rule], *, failed: bool) -> list[Finding]:
-    """No line says that the job failed, but the log may end on a complaint."""
+def _from_last_lines(scan: Scan, units: Units, rules: Sequence[Rule], *, failed: bool) -> list[Finding]:
+    """No line says that the job failed, but its last lines may look like an error."""
     successes = [hit.line for hit in scan.hits if hit.rule.role == "success"]
-    recent = 0 if failed else max([scan.last_line - LAST_WORDS, *units.progress[-1:]])
+    recent = 0 if failed else max([scan.last_line - ENDING_LINES, *units.progress[-1:]])
     after = max([recent, *successes])
-    said = _complaints(scan.ending, after, units, rules)
+    said = _error_like(scan.ending, after, units, rules)
     known = {hit.line for hit in scan.hits}
     said = [hit for hit in said if failed or hit.line not in known]
     stated = outside_harmless_units(list(verdicts(scan.ending, rules, after=after)), units)
     for clue in said:
         if hinted := hint_for(clue, rules):
-            return [_with_ending(describe(hinted), scan.ending, None)]
+            return [_with_ending(describe(hinted), scan.ending)]
     if stated and stated[0].rule.kind == "test":
-        return [_with_ending(describe(stated[0]), scan.ending, None)]
+        return [_with_ending(describe(stated[0]), scan.ending)]
     if failed or stated or any(scan.last_line - hit.line < _VERY_END and _FATAL.search(hit.text) for hit in said):
         clues = said[-1:] or stated
-        return [_with_ending(unclassified(scan.ending, clues[0] if clues else None), scan.ending, None)]
+        return [_with_ending(unclassified(scan.ending, clues[0] if clues else None), scan.ending)]
     return []
 
 
@@ -152,7 +154,7 @@ def _name_outputs(hits: list[Hit]) -> None:
             waiting.append(hit)
 
 
-def _explainers_first(roots: list[Hit]) -> list[Hit]:
+def _cause_first(roots: list[Hit]) -> list[Hit]:
     """The earliest comes first, unless a later line says why it happened: a full disk, say."""
     cause = next((hit for hit in roots if hit.explains(roots[0])), roots[0])
     return [cause, *(hit for hit in roots if hit is not cause)]
@@ -196,7 +198,7 @@ def _follows(hit: Hit, leader: Hit, previous: Hit) -> bool:
     return kind == "test" or (near and kind in ("infrastructure", "patch", "gpu-runtime", "load"))
 
 
-def _fold_the_rest(hits: list[Hit], owners: list[tuple[Hit, Finding]]) -> None:
+def _attach_symptoms(hits: list[Hit], owners: list[tuple[Hit, Finding]]) -> None:
     """A symptom goes under the first finding of its step, or else under the first of all."""
     taken = {hit.line for hit, _ in owners}
     by_output = {finding.output: finding for _, finding in reversed(owners) if finding.output}

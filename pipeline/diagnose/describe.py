@@ -30,7 +30,9 @@ def describe(hit: Hit) -> Finding:
     if "missing" in captures:
         identity, said = _missing_id(names[0]), names[0]
     else:
-        subject = qualified_name(names[0]) if "symbol" in captures else names[0] if names else _steady(said)
+        subject = (
+            qualified_name(names[0]) if "symbol" in captures else names[0] if names else _without_varying_parts(said)
+        )
         identity = finding_id(rule.kind, rule.name, subject, _base_name(location.file) if location else "")
     return Finding(
         id=identity,
@@ -54,22 +56,18 @@ def _is_certain(hit: Hit) -> bool:
 
 
 def unclassified(ending: Sequence[Line], clue: Hit | None) -> Finding:
-    spoken = [line for line in ending if not line.text.lstrip().startswith(("+", "##["))] or ending
+    printed = [line for line in ending if not line.text.lstrip().startswith(("+", "##["))] or ending
     said = clue.text.strip() if clue else ""
     detail = f"the first error near its end is: {said}" if clue else "these are its last lines"
     return Finding(
-        id=finding_id("unclassified", _steady(said or "".join(line.text for line in spoken[-1:]))),
+        id=finding_id("unclassified", _without_varying_parts(said or "".join(line.text for line in printed[-1:]))),
         kind="unclassified",
         message=shortened(
             f"the step failed and no rule knows why; {detail}" if ending or clue else "the step failed with no output"
         ),
         confidence="probable",
-        line=clue.line if clue else spoken[-1].number if spoken else None,
+        line=clue.line if clue else printed[-1].number if printed else None,
     )
-
-
-def excerpt_of(lines: Sequence[Line]) -> list[str]:
-    return [shortened(line.text) for line in lines]
 
 
 def add_repeat(finding: Finding, repeat: Finding) -> None:
@@ -94,6 +92,6 @@ def _base_name(path: str) -> str:
     return PureWindowsPath(path).name  # which takes either slash
 
 
-def _steady(message: str) -> str:
+def _without_varying_parts(message: str) -> str:
     """`message` without what differs from run to run or cell to cell: folders, numbers, addresses and targets."""
     return " ".join(_VARYING.sub("#", _FOLDERS.sub("", message[:1000])).split())

@@ -7,7 +7,7 @@ from pipeline.diagnose.hits import Hit, Line
 from pipeline.diagnose.lines import indentation
 from pipeline.diagnose.rule import Rule, search
 
-_COMPLAINT = (
+_ERROR_WORDS = (
     r"(?i)(?:^|[\s:\[(])(?:\w*(?:error|exception)(?: ?:|\]| [a-z]{2})|(?:fatal|fail(?:ed|ure)|cannot|can't|could not"
     r"|couldn't|unable to|not found|denied|refused|timed out|segfault|abort(?:ed|ing)|hung|invalid|mismatch(?:ed)?"
     r"|unrecogni[sz]ed|unsupported|(?:does|did) not (?:exist|match)|is required)(?:[\s:.,!]|$))",
@@ -59,7 +59,7 @@ def hint_for(hit: Hit, rules: Sequence[Rule]) -> Hit | None:
         return None
     if "step" in hit.captures:
         said = "linking" if "linking" in hit.captures else ""
-    making = output or ("metadata" if hit.traceback and hit.traceback.kind == "configure" else None)
+    making = output or ("metadata" if hit.raised_in == "configure" else None)
     subject = f"{said} (making {making})" if making else said
     rule = next((rule for rule in rules if rule.role == "hint" and rule.holds(subject)), None)
     if rule is None:
@@ -77,7 +77,7 @@ def verdicts(lines: Sequence[Line], rules: Sequence[Rule], *, after: int) -> Ite
             yield Hit(rule, number, text, {})
 
 
-def complaints(lines: Sequence[Line], rules: Sequence[Rule], *, after: int = 0) -> Iterator[Hit]:
+def error_like_lines(lines: Sequence[Line], rules: Sequence[Rule], *, after: int = 0) -> Iterator[Hit]:
     """The lines past line `after` that sound like an error."""
     noise = [rule for rule in rules if rule.role in ("ignore", "wrapper")]
     warning_margin = None  # what is indented under a warning belongs to it
@@ -86,6 +86,6 @@ def complaints(lines: Sequence[Line], rules: Sequence[Rule], *, after: int = 0) 
             continue
         said = text.strip()
         warning_margin = indentation(text) if "warning" in said.lower() else None
-        complains = number > after and search(_COMPLAINT, said) is not None and search(_HARMLESS, said) is None
-        if complains and not any(rule.holds(said) for rule in noise):
+        is_error_like = number > after and search(_ERROR_WORDS, said) is not None and search(_HARMLESS, said) is None
+        if is_error_like and not any(rule.holds(said) for rule in noise):
             yield Hit(_UNKNOWN, number, text, {})

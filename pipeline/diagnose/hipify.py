@@ -21,7 +21,7 @@ def origin(location: Location, read: Callable[[str], str | None], files: Collect
     `files` are the tree's paths, and `read` gives the text of one. `location` may carry any folders before the
     tree's root. The hipified file need not exist: the lines that hipify adds at the top are then worked out.
     """
-    found = _source_of(_tidy(location.file), files)
+    found = _source_of(posix_path(location.file), files)
     if found is None:
         return None
     source, made = found
@@ -37,7 +37,7 @@ def origin(location: Location, read: Callable[[str], str | None], files: Collect
 
 def likely_source(file: str) -> str | None:
     """The file name that `file` suggests, where the sources are not at hand."""
-    stem, extension = posixpath.splitext(posixpath.basename(_tidy(file)))
+    stem, extension = posixpath.splitext(posixpath.basename(posix_path(file)))
     if not stem.endswith("_hip"):
         return None
     return stem.removesuffix("_hip") + (".cu" if extension == ".hip" else extension)
@@ -75,7 +75,7 @@ def _source_of(file: str, files: Collection[str]) -> tuple[str, str] | None:
     return max(pairs, key=lambda pair: (len(pair[1]), -hipified_names(pair[0]).index(pair[1])), default=None)
 
 
-def _tidy(file: str) -> str:
+def posix_path(file: str) -> str:
     return posixpath.normpath(file.replace("\\", "/"))
 
 
@@ -103,9 +103,9 @@ def _aligned(line: int, hip: list[str], cuda: list[str]) -> int | None:
         if start <= index < end:
             if end - start == cuda_end - cuda_start:
                 return cuda_start + index - start + 1
-            rivals = range(cuda_start, min(cuda_end, cuda_start + _SEARCHED_LINES))
+            candidates = range(cuda_start, min(cuda_end, cuda_start + _SEARCHED_LINES))
             likeness, best = max(
-                ((SequenceMatcher(None, hip[index], cuda[at]).ratio(), at) for at in rivals), default=(0, 0)
+                ((SequenceMatcher(None, hip[index], cuda[at]).ratio(), at) for at in candidates), default=(0, 0)
             )
             return best + 1 if likeness > 0.6 else None
     return None

@@ -49,6 +49,11 @@ class Hit:
     def from_pytest(self) -> bool:
         return self.raised and self.text.lstrip().startswith("E  ")
 
+    @property
+    def raised_in(self) -> str | None:
+        """`test` or `configure`, if the frames of its traceback show that."""
+        return self.traceback.kind if self.traceback else None
+
     def with_rule(self, **changes: Any) -> Self:
         return replace(self, rule=structs.replace(self.rule, **changes))
 

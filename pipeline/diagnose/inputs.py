@@ -25,7 +25,7 @@ class NotALog(BadInput):
 
 
 @dataclass
-class _Allowance:
+class _UnpackBudget:
     """What one compressed input may still unpack to."""
 
     name: str
@@ -41,7 +41,7 @@ class _Allowance:
 class Log:
     name: str
     stream: IO[bytes]
-    allowance: _Allowance | None = None
+    budget: _UnpackBudget | None = None
 
     def blocks(self, *, refuse_binary: bool = True) -> Iterator[bytes]:
         """UTF-8 blocks that end where a line does, unless the line is longer than a block."""
@@ -68,8 +68,8 @@ class Log:
             utf16 = codecs.getincrementaldecoder("utf-16")("replace")
             data = data.removeprefix(codecs.BOM_UTF8)
             while data:
-                if self.allowance:
-                    self.allowance.spend(len(data))
+                if self.budget:
+                    self.budget.spend(len(data))
                 yield utf16.decode(data).encode() if wide else data
                 data = self.stream.read(BLOCK_BYTES)
 
@@ -89,7 +89,7 @@ def open_logs(path: Path, name: str) -> Iterator[Log]:
 def logs_in(stream: io.BufferedReader, name: str) -> Iterator[Log]:
     magic = stream.peek(4)[:4]
     if magic.startswith(b"\x1f\x8b"):
-        yield Log(name, cast(IO[bytes], gzip.GzipFile(fileobj=stream)), _Allowance(name, UNPACKED_LIMIT))
+        yield Log(name, cast(IO[bytes], gzip.GzipFile(fileobj=stream)), _UnpackBudget(name, UNPACKED_LIMIT))
     elif magic == b"PK\x03\x04" and not name.endswith(".whl"):
         yield from _zip_members(stream, name)
     else:
@@ -101,7 +101,7 @@ def _zip_members(stream: IO[bytes], name: str) -> Iterator[Log]:
         raise BadInput("a zip cannot be read from a pipe; pass its path", name)
     with _unpacking(name), zipfile.ZipFile(stream) as archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
-        _Allowance(name, UNPACKED_LIMIT).spend(sum(member.file_size for member in members))
+        _UnpackBudget(name, UNPACKED_LIMIT).spend(sum(member.file_size for member in members))
         # Actions stores each job twice: whole as `3_job.txt`, and step by step under `job/`.
         jobs = {Path(member.filename).stem.partition("_")[2] for member in members if "/" not in member.filename}
         for member in sorted(members, key=lambda member: member.filename):

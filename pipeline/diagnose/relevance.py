@@ -1,4 +1,4 @@
-"""Which errors of a log belong to a failure, and which the job outlived."""
+"""Which errors of a log belong to a failure, and which the job survived."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -10,7 +10,7 @@ from pipeline.diagnose.lines import indentation
 from pipeline.diagnose.units import TEST_UNITS, Unit, Units
 
 ASSERTIONS = ("assertion", "assertion-on-text", "assertion-like-a-compiler")
-LAST_WORDS = 12  # a log that ends within this many lines of an error, with no progress since, has failed
+ENDING_LINES = 12  # a log that ends within this many lines of an error, with no progress since, has failed
 _QUIET_LINES = 200  # a job that prints this many lines after an error, and no other error, has survived it
 _PROBE_LINES = 200
 _BEYOND_A_PROBE = ("disk-full", "job-failed", "script-exit", "refused")
@@ -90,11 +90,11 @@ def steps_of(hits: Sequence[Hit], units: Units) -> Iterator[tuple[bool, list[Hit
 
 
 def unrecovered(hits: Sequence[Hit], units: Units, last_line: int, *, failed: bool) -> list[Hit]:
-    """Drops the errors that the job outlived, and suspects that no failure follows closely."""
+    """Drops the errors that the job survived, and suspects that no failure follows closely."""
     kept: list[Hit] = []
     failure = last_line if failed else None  # the line of the next sign of failure
     passes = [unit.last for unit in units.of("test") if unit.outcome == "passed"]
-    outlived = has_reason = False  # whether the failure that follows has an error of its own
+    survived = has_reason = False  # whether the failure that follows has an error of its own
     for hit in reversed(_before_exit(_without_survived_retries(hits))):
         role = hit.rule.role
         in_failure = units.failed_at(hit.line, *TEST_UNITS) is not None or "output" in hit.captures
@@ -102,15 +102,15 @@ def unrecovered(hits: Sequence[Hit], units: Units, last_line: int, *, failed: bo
         tests_went_on = next_pass is not None and (failure is None or (has_reason and next_pass < failure))
         long_before = has_reason and failure is not None and failure - hit.line > _QUIET_LINES
         if role == "success":
-            failure, outlived = None, True
+            failure, survived = None, True
         elif role == "suspect":
-            last_words = not outlived and last_line - hit.line < LAST_WORDS and "warn" not in hit.text.lower()
-            last_words &= hit.line >= max(units.progress[-1:], default=0)
-            if last_words or "output" in hit.captures or (failure is not None and failure - hit.line <= NEAR):
+            at_the_end = not survived and last_line - hit.line < ENDING_LINES and "warn" not in hit.text.lower()
+            at_the_end &= hit.line >= max(units.progress[-1:], default=0)
+            if at_the_end or "output" in hit.captures or (failure is not None and failure - hit.line <= NEAR):
                 kept.append(hit)
-        elif in_failure or not (hit.rule.recoverable and (outlived or tests_went_on or long_before)):
+        elif in_failure or not (hit.rule.recoverable and (survived or tests_went_on or long_before)):
             kept.append(hit)
-            failure, outlived = hit.line, False
+            failure, survived = hit.line, False
             has_reason |= is_reason(hit)
     return kept[::-1]
 

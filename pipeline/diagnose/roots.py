@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pipeline.diagnose.hints import complaints, hint_for
+from pipeline.diagnose.hints import error_like_lines, hint_for
 from pipeline.diagnose.hits import NEAR, Hit
 from pipeline.diagnose.relevance import ASSERTIONS, is_reason
 from pipeline.diagnose.rule import Rule
@@ -39,21 +39,22 @@ def roots_of(hits: Sequence[Hit], units: Units, rules: Sequence[Rule]) -> list[H
                 return roots + explainers[:1]
             if role in ("symptom", "wrapper") and not is_reason(first):
                 return [*_error_behind(first, hits, units, rules), *roots]
-            return [_doubted_if_survivable(first, hits), *roots[1:]]
+            return [_probable_if_survivable(first, hits), *roots[1:]]
     # A test was running when its process or its runner gave up.
     for hit in hits:
         if hit.rule.role == "wrapper" and "silent" not in hit.captures and _is_in_test(hit, units):
-            return _error_behind(hit.with_rule(kind="test"), hits, units, rules) or [
-                _as_test_failure(hit, units, rules)
-            ]
+            errors = _error_behind(hit.with_rule(kind="test"), hits, units, rules)
+            return errors or [_as_test_failure(hit, units, rules)]
     return []
 
 
-def _doubted_if_survivable(cause: Hit, hits: Sequence[Hit]) -> Hit:
+def _probable_if_survivable(cause: Hit, hits: Sequence[Hit]) -> Hit:
     """A program may have survived this error and died of a later one. In `setup.py`, any error is one of set-up too."""
-    in_setup = cause.traceback is not None and cause.traceback.kind == "configure" and cause.rule.kind != "configure"
-    rivals = (hit for hit in hits if hit.line > cause.line and hit.raised and hit.rule.name == "python-exception")
-    survivable = cause.rule.recoverable and not cause.raised and any(rivals)
+    in_setup = cause.raised_in == "configure" and cause.rule.kind != "configure"
+    later_exceptions = (
+        hit for hit in hits if hit.line > cause.line and hit.raised and hit.rule.name == "python-exception"
+    )
+    survivable = cause.rule.recoverable and not cause.raised and any(later_exceptions)
     return replace(cause, probable=cause.probable or in_setup or survivable)
 
 
@@ -67,8 +68,7 @@ def _with_kind_of_unit(hit: Hit, following: Sequence[Hit], units: Units) -> Hit:
         linking = "linking" in hit.captures or _LINK_OUTPUT.search(hit.captures.get("output", ""))
         if ending.rule.kind == "link" if ending else linking:
             return hit.with_rule(kind="link", summary=hit.rule.summary.replace("compiler", "linker"))
-    in_setup = hit.traceback is not None and hit.traceback.kind == "configure"
-    if in_setup and hit.rule.name in ("assertion", "gpu-exception"):
+    if hit.raised_in == "configure" and hit.rule.name in ("assertion", "gpu-exception"):
         return replace(hit.with_rule(kind="configure"), probable=True)
     return hit
 
@@ -91,12 +91,11 @@ def _in_failed_edges(causes: list[Hit], units: Units) -> list[Hit]:
 
 
 def _is_in_test(hit: Hit, units: Units) -> bool:
-    through_test = hit.traceback is not None and hit.traceback.kind == "test"
-    return through_test or hit.from_pytest or bool(units.at(hit.line, *TEST_UNITS))
+    return hit.raised_in == "test" or hit.from_pytest or bool(units.at(hit.line, *TEST_UNITS))
 
 
 def _test_reason(hits: Sequence[Hit], units: Units, rules: Sequence[Rule]) -> Hit | None:
-    reasons = _without_chatter([hit for hit in hits if is_reason(hit)], units)
+    reasons = _without_logged_errors([hit for hit in hits if is_reason(hit)], units)
     if not reasons:
         return None
     lead = reasons[0]
@@ -116,7 +115,7 @@ def _is_specific(hit: Hit) -> bool:
     return hit.rule.kind not in ("test", "unclassified") and not own_server
 
 
-def _without_chatter(reasons: list[Hit], units: Units) -> list[Hit]:
+def _without_logged_errors(reasons: list[Hit], units: Units) -> list[Hit]:
     """Libraries log errors that they survive. Those do not outrank what a failed test itself raised."""
     own = next((hit for hit in reasons if hit.rule.role != "cause" and units.failed_at(hit.line, *TEST_UNITS)), None)
     if own is None:
@@ -159,18 +158,15 @@ def _error_behind(symptom: Hit, hits: Sequence[Hit], units: Units, rules: Sequen
     kind = symptom.rule.kind
     if kind in ("compile", "link"):
         for hit in hits:
-            if (
-                "error" in hit.captures
-                and 0 < symptom.line - hit.line <= _JUST_BEFORE
-                and hit.agrees(symptom, "output")
-            ):
+            just_before = 0 < symptom.line - hit.line <= _JUST_BEFORE
+            if "error" in hit.captures and just_before and hit.agrees(symptom, "output"):
                 return [hit.with_rule(kind=kind, role="cause", explains=(kind,))]
     if kind != "test":
         return []
     suspects = [hit for hit in hits if hit.rule.role == "suspect" and units.failed_at(hit.line, "report", "test")]
     if not suspects and (symptom.rule.role == "wrapper" or symptom.rule.name == "test-crash"):
         reach = _JUST_BEFORE if symptom.rule.role == "wrapper" else 3
-        suspects = list(complaints(symptom.preceding, rules, after=symptom.line - reach - 1))[-1:]
+        suspects = list(error_like_lines(symptom.preceding, rules, after=symptom.line - reach - 1))[-1:]
     for hit in suspects[:1]:
         hinted = hit if hit.rule.kind != "unclassified" else hint_for(hit, rules)
         if hinted and (hinted is hit or hinted.rule.kind in ("gpu-runtime", "load")):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pipeline.files import write_atomically
-from pipeline.history.questions import Answer, Standing
+from pipeline.history.questions import Answer, ItemHistory
 from pipeline.history.text import KINDS
 from pipeline.report.html import fill_page
 from pipeline.report.view import TONES
@@ -37,9 +37,9 @@ def _data(found: Answer) -> dict[str, object]:
     texts: dict[str, int] = {}
     stories: dict[tuple[str | None, str, bool], tuple[int, dict[str, object]]] = {}
 
-    def row(item: Standing, name: str, detail: str, *, finding: bool = False) -> tuple[int, ...]:
+    def row(item: ItemHistory, name: str, detail: str, *, finding: bool = False) -> tuple[int, ...]:
         if (key := (item.cell, item.series, finding)) not in stories:
-            story = {field: getattr(item, field) for field in Standing.__struct_fields__}
+            story = {field: getattr(item, field) for field in ItemHistory.__struct_fields__}
             stories[key] = len(stories), story | {"finding": finding, "bisect": [argv[:-1] for argv in item.bisect]}
         return stories[key][0], texts.setdefault(name, len(texts)), texts.setdefault(detail, len(texts))
 

@@ -22,7 +22,7 @@ from pipeline.suites.plugin.ids import Patterns, from_node_id
 from pipeline.text import suggestion
 
 
-class Standing(Struct, kw_only=True, gc=False):
+class ItemHistory(Struct, kw_only=True, gc=False):
     """The present state of a test or a finding in one cell."""
 
     cell: str | None
@@ -39,14 +39,14 @@ class Standing(Struct, kw_only=True, gc=False):
     bisect: list[list[str]]
 
 
-class TestStanding(Standing, kw_only=True, gc=False):
+class TestHistory(ItemHistory, kw_only=True, gc=False):
     __test__ = False
 
     test: str
     reason: str
 
 
-class FindingStanding(Standing, kw_only=True, gc=False):
+class FindingHistory(ItemHistory, kw_only=True, gc=False):
     id: str
     kind: str
     message: str
@@ -73,9 +73,9 @@ class CellRow(Struct, kw_only=True):
 class Answer(Struct, kw_only=True):
     runs: list[RunRow] = []
     cells: list[CellRow] = []
-    tests: list[TestStanding] = []  # those that are not steadily passing
-    steady: list[TestStanding] = []  # the other tests that --test selected
-    findings: list[FindingStanding] = []
+    tests: list[TestHistory] = []  # those that are not steadily passing
+    steady: list[TestHistory] = []  # the other tests that --test selected
+    findings: list[FindingHistory] = []
     slower: list[Slower] = []
     trends: list[Trend] = []
 
@@ -140,8 +140,8 @@ def _cell_results(timeline: Timeline) -> Iterator[CellResult]:
         yield CellResult(run=run.name, verdict=run.verdict, complete=bool(run.complete), counts=counts)
 
 
-def _standing(timeline: Timeline, series: str) -> tuple[dict[str, Any], list[list[str]]]:
-    """The fields of a `Standing`, and the `bisect` commands, without their `--test` or `--finding`."""
+def _shared_fields(timeline: Timeline, series: str) -> tuple[dict[str, Any], list[list[str]]]:
+    """The fields of an `ItemHistory`, and the `bisect` commands, without their `--test` or `--finding`."""
     summary, runs = timeline.summary(series), timeline.runs
     current, before = summary.current, summary.before
     changed, commands = ([], []) if before is None else timeline.changes(before, current.first)
@@ -164,19 +164,19 @@ def _standing(timeline: Timeline, series: str) -> tuple[dict[str, Any], list[lis
 
 def _add_tests(found: Answer, timeline: Timeline, names: dict[int, str], tests: Sequence[int]) -> None:
     reasons = timeline.reasons(min(tests, default=0), max(tests, default=0))
-    shared: dict[str, TestStanding] = {}  # by series
+    shared: dict[str, TestHistory] = {}  # by series
     for test, series in timeline.series(sorted(tests, key=names.__getitem__)):
-        if not (like := shared.get(series)):
-            fields, commands = _standing(timeline, series)
-            like = shared[series] = TestStanding(test="", reason="", bisect=commands, **fields)
-        bisect = like.bisect and [[*command, "--test", names[test]] for command in like.bisect]
-        standing = replace(like, test=names[test], reason=reasons.get(test, ""), bisect=bisect)
-        (found.tests if standing.state != "pass" or standing.before else found.steady).append(standing)
+        if not (template := shared.get(series)):
+            fields, commands = _shared_fields(timeline, series)
+            template = shared[series] = TestHistory(test="", reason="", bisect=commands, **fields)
+        bisect = template.bisect and [[*command, "--test", names[test]] for command in template.bisect]
+        item = replace(template, test=names[test], reason=reasons.get(test, ""), bisect=bisect)
+        (found.tests if item.state != "pass" or item.before else found.steady).append(item)
 
 
-def _findings(timeline: Timeline, wanted: set[str]) -> Iterator[FindingStanding]:
+def _findings(timeline: Timeline, wanted: set[str]) -> Iterator[FindingHistory]:
     for each in timeline.findings():
         if each.id in wanted if wanted else each.rule not in TEST_FINDINGS:
-            fields, commands = _standing(timeline, each.series)
+            fields, commands = _shared_fields(timeline, each.series)
             bisect = [[*command, "--finding", each.id] for command in commands]
-            yield FindingStanding(id=each.id, kind=each.kind, message=each.message, bisect=bisect, **fields)
+            yield FindingHistory(id=each.id, kind=each.kind, message=each.message, bisect=bisect, **fields)

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from pipeline.history.questions import Answer, FindingStanding, Standing, TestStanding
+from pipeline.history.questions import Answer, FindingHistory, ItemHistory, TestHistory
 from pipeline.history.series import STATE_OF
 from pipeline.history.trends import Slower, Trend
 from pipeline.report.wording import tests_text
@@ -55,13 +55,13 @@ def answer_lines(found: Answer, *, everything: bool) -> Iterator[str]:
     dates = {run.name: run.started for run in found.runs}
     runs = {row.cell: [result.run for result in row.runs] for row in found.cells}
 
-    def entry(item: TestStanding | FindingStanding) -> Iterator[str]:
+    def entry(item: TestHistory | FindingHistory) -> Iterator[str]:
         return _entry(item, dates[item.since][:10], runs[item.cell])
 
     findings = sorted(found.findings, key=lambda item: dates[item.since], reverse=True)
     yield from group("Findings", [item for item in findings if item.state == "fail"], entry)
     yield from group("Findings that are gone", [item for item in findings if item.state != "fail"], entry)
-    groups: dict[str, list[TestStanding]] = {state: [] for state in _GROUPS}
+    groups: dict[str, list[TestHistory]] = {state: [] for state in _GROUPS}
     for test in found.tests:
         groups["flaky" if test.flaky else test.state].append(test)
     for state, members in groups.items():
@@ -84,9 +84,9 @@ def _words(state: str, is_test: bool) -> str:
     return _GROUPS[state][1] if is_test else "present" if state == "fail" else "absent"
 
 
-def _entry(item: TestStanding | FindingStanding, date: str, runs: Sequence[str]) -> Iterator[str]:
-    is_test = isinstance(item, TestStanding)
-    name, detail = (item.test, item.reason) if isinstance(item, TestStanding) else (item.id, item.message)
+def _entry(item: TestHistory | FindingHistory, date: str, runs: Sequence[str]) -> Iterator[str]:
+    is_test = isinstance(item, TestHistory)
+    name, detail = (item.test, item.reason) if isinstance(item, TestHistory) else (item.id, item.message)
     yield f"  {name}{_where(item.cell)}"
     if item.flaky:
         yield f"    flaky: it failed in {item.failures:,} of {counted(item.results, 'run')} ({_share(item):.0%})"
@@ -103,7 +103,7 @@ def _entry(item: TestStanding | FindingStanding, date: str, runs: Sequence[str])
     yield from (f"    {shlex.join(command)}" for command in item.bisect)
 
 
-def _share(item: Standing) -> float:
+def _share(item: ItemHistory) -> float:
     return item.failures / item.results
 
 

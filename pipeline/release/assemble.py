@@ -29,7 +29,7 @@ _LOCK = ".rocm-pipeline.lock"
 
 
 @dataclass(frozen=True)
-class Release:
+class AssembledRelease:
     folder: Path
     files: list[Shipped]
     left_out: dict[str, str]  # why, by cell
@@ -46,7 +46,7 @@ def release(
     site: Path | None = None,
     url: str | None = None,
     keep_nightlies: int = KEPT_NIGHTLIES,
-) -> Release:
+) -> AssembledRelease:
     """`out` appears whole, and is added to the indexes in `site`, or nothing changes. They are served at `url`."""
     out, site = out.resolve(), site and site.resolve()
     _check_folders(folder, out, site)
@@ -78,7 +78,7 @@ def release(
                 out.rmdir()
             draft.path.rename(out)
     commands = _commands(places, site or out, url or (site or out).as_uri())
-    return Release(out, gathered.files, left_out, commands, expired, gathered.notes)
+    return AssembledRelease(out, gathered.files, left_out, commands, expired, gathered.notes)
 
 
 def _check_folders(folder: RunFolder, out: Path, site: Path | None) -> None:
@@ -111,7 +111,7 @@ def _commands(places: Mapping[Path, Index], site: Path, url: str) -> list[Instal
 
 @contextmanager
 def _added(site: Path, places: Mapping[Path, Index], keep_nightlies: int) -> Iterator[list[Path]]:
-    plan_changes(places)  # a refusal then leaves not even a lock file
+    plan_changes(places)  # refuses a collision before the folder and its lock file are made
     site.mkdir(parents=True, exist_ok=True)
     with FileLock(site / _LOCK):
         changes = plan_changes(places, keep_nightlies)

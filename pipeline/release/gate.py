@@ -51,7 +51,7 @@ def _problems(outcome: str, reasons: Sequence[str]) -> list[Problem]:
 
 def _alterations(folder: RunFolder, record: CellRecord, cell: Cell | None) -> Iterator[Problem]:
     if cell is None:
-        yield Problem(f"the record has a cell {record.id}, which its matrix has not", str(folder.record))
+        yield Problem(f"the record has a cell {record.id}, which is not in its matrix", str(folder.record))
     for part in record.components:
         if part.status == "passed" and any(stage.status == "failed" for stage in part.stages):
             yield Problem(f"{record.id}: {part.name} is recorded as passed, but a stage failed", str(folder.record))

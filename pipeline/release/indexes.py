@@ -14,7 +14,7 @@ from pipeline.plan.cells import Cell
 from pipeline.plan.expand import id_word
 from pipeline.recipes.sdk import rocm_packages
 from pipeline.redaction import without_credentials
-from pipeline.release.wheels import Wheel
+from pipeline.release.wheels import WheelFile
 
 INDEXES = "whl"
 _PYPI = "https://pypi.org/simple"
@@ -22,7 +22,7 @@ _PYPI = "https://pypi.org/simple"
 
 @dataclass(frozen=True)
 class ReleasedWheel:
-    wheel: Wheel
+    wheel: WheelFile
     sha256: str
     sbom: Path
     cell: Cell

@@ -40,14 +40,11 @@ def release_notes(
     run = view.run
     compared = f"Compared with the baseline {view.baseline}." if view.baseline else "It had no baseline."
     unknown = "None." if view.baseline else "Not known, since the run had no baseline."
+    sources = (Shared(f"{s.item[0]}: {source_text(s.item[1])}", s.cells) for s in view.sources)
     sections = [
         ("Files", [file.path for file in files], ""),
         ("Cells left out", [f"{cell}: {why}" for cell, why in left_out.items()], ""),
-        (
-            "Sources",
-            _in_cells(view, (Shared(f"{s.item[0]}: {source_text(s.item[1])}", s.cells) for s in view.sources)),
-            "",
-        ),
+        ("Sources", _in_cells(view, sources), ""),
         ("Pins moved", _in_cells(view, _pins_moved(view)), unknown),
         ("Patches carried", _in_cells(view, _patches(view)), "None."),
         ("Tests enabled", _in_cells(view, _tests_enabled(view)), unknown),

@@ -7,14 +7,14 @@ from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from pipeline.release.wheels import Wheel
+from pipeline.release.wheels import WheelFile
 
 PAGE = "index.html"
 Link = dict[str, str | None]  # the attributes of an anchor
 Links = dict[str, Link]  # by the name of the file or project
 
 
-def wheel_link(wheel: Wheel, sha256: str) -> Link:
+def wheel_link(wheel: WheelFile, sha256: str) -> Link:
     metadata = f"sha256={hashlib.sha256(wheel.metadata).hexdigest()}"
     link: Link = {"href": f"{quote(wheel.path.name)}#sha256={sha256}"}
     link |= {"data-requires-python": wheel.requires_python} if wheel.requires_python else {}

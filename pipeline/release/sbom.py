@@ -11,14 +11,14 @@ from pipeline.plan.cells import Cell
 from pipeline.record.run import CellRecord, ComponentRecord, Run
 from pipeline.record.sources import PatchRecord, SourceRecord
 from pipeline.redaction import without_credentials
-from pipeline.release.wheels import Wheel
+from pipeline.release.wheels import WheelFile
 
 SBOM_SUFFIX = ".cdx.json"
 Entry = dict[str, Any]
 
 
 def bill_of_materials(
-    run: Run, cell: Cell, record: CellRecord, part: ComponentRecord, wheel: Wheel, sha256: str, tested: str
+    run: Run, cell: Cell, record: CellRecord, part: ComponentRecord, wheel: WheelFile, sha256: str, tested: str
 ) -> bytes:
     """`tested` is the wheel's SHA-256 in the run, before any new version. The same run gives the same bytes."""
     facts = {"cell": cell.id, "targets": " ".join(cell.building(part.name).targets), "inputs": run.inputs}

@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from pipeline.errors import BadInput
 from pipeline.recipes.scripts.finish_wheel import METADATA, rewrite
-from pipeline.release.wheels import Wheel
+from pipeline.release.wheels import WheelFile
 
 _NIGHTLY = "%Y%m%d%H%M"  # with the time, so that two runs of one day sort and do not collide
 _VERSION_MODULE = re.compile(r"[^/]+/(_?version|__init__)\.py")
@@ -38,7 +38,7 @@ def nightly_time(version: Version) -> int | None:
     return version.dev if len(str(version.dev)) == len("YYYYMMDDHHMM") else None
 
 
-def renames_of(channel: Channel, started: str, built: Sequence[Wheel], existing: Sequence[Wheel]) -> Renames:
+def renames_of(channel: Channel, started: str, built: Sequence[WheelFile], existing: Sequence[WheelFile]) -> Renames:
     """For the wheels of one cell. The `existing` ones were not built here, and are never changed."""
     renames = {wheel.project: (wheel.version, channel.version(wheel.version, started)) for wheel in built}
     for wheel in existing:
@@ -51,7 +51,7 @@ def renames_of(channel: Channel, started: str, built: Sequence[Wheel], existing:
     return renames
 
 
-def relabel(wheel: Wheel, renames: Renames) -> Path:
+def relabel(wheel: WheelFile, renames: Renames) -> Path:
     """Replaces the wheel by one that has its new version, in `__version__` too, and requires the others' new ones."""
     old, new = renames[wheel.project]
     if old == new and not any(_corrected(requirement, renames) for requirement in wheel.requirements):

@@ -13,7 +13,7 @@ from pipeline.recipes.scripts.finish_wheel import METADATA
 
 
 @dataclass(frozen=True)
-class Wheel:
+class WheelFile:
     path: Path
     project: str  # normalised, as in an index's addresses
     name: str  # as its metadata spells it; pip before 23.3 refuses any other spelling
@@ -23,7 +23,7 @@ class Wheel:
     requires_python: str | None
 
 
-def read_wheel(path: Path) -> Wheel | None:
+def read_wheel(path: Path) -> WheelFile | None:
     """None if pip could not install it. A `cmake` component can call any file a wheel."""
     try:
         project, version, _, _ = parse_wheel_filename(path.name)
@@ -35,4 +35,4 @@ def read_wheel(path: Path) -> Wheel | None:
     except (ValueError, zipfile.BadZipFile):
         return None
     python = fields.get("Requires-Python")
-    return Wheel(path, project, name, version, metadata, requirements, python and str(python))
+    return WheelFile(path, project, name, version, metadata, requirements, python and str(python))

@@ -29,7 +29,7 @@ _Library = tuple[Source, str, Symbols]  # how it was found, and its path as a st
 
 
 class BuildLibraries:
-    """The audit's `Environment` for one job. It does nothing until it is asked for a library."""
+    """The audit's `LibraryFinder` for one job. It does nothing until it is asked for a library."""
 
     def __init__(self, store: Store, executor: Executor, job: Job) -> None:
         self._store, self._executor, self._job = store, executor, job

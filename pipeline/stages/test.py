@@ -27,8 +27,7 @@ from pipeline.store.digests import file_digest
 from pipeline.store.entries import remove_folder
 from pipeline.store.manifest import ADDED, differences
 from pipeline.suites.environment import SuiteEnvironment
-from pipeline.suites.gates import gpus_needed, unmet_gate
-from pipeline.suites.gpu_choice import gpus_taken, usable_gpus
+from pipeline.suites.gates import gpus_needed, gpus_taken, unmet_gate, usable_gpus
 from pipeline.suites.results import by_suite, missing_part, read_results, timings
 from pipeline.suites.running import planned_steps, run_suite
 

@@ -26,7 +26,7 @@ class _Stats(msgspec.Struct):
     rounds: int
 
 
-class _Entry(msgspec.Struct):
+class _Benchmark(msgspec.Struct):
     """pytest-benchmark fills the first three fields, and Google Benchmark all but `fullname` and `stats`."""
 
     name: str
@@ -43,20 +43,19 @@ class _Entry(msgspec.Struct):
     skip_message: str = ""
 
 
-class _Report(msgspec.Struct):
-    benchmarks: list[_Entry]
+class _BenchmarkReport(msgspec.Struct):
+    benchmarks: list[_Benchmark]
 
 
 def read_benchmarks(path: Path) -> Results:
     """Each benchmark is a test too, so that one which errs or disappears is noticed."""
-    # Unlike msgspec, json takes the NaN that Google Benchmark writes, and it knows lines.
-
+    # Unlike msgspec, json takes the NaN that Google Benchmark writes, and its errors give the line.
     try:
-        report = msgspec.convert(json.loads(path.read_bytes(), parse_constant=lambda _: None), _Report)
+        report = msgspec.convert(json.loads(path.read_bytes(), parse_constant=lambda _: None), _BenchmarkReport)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         message = f"not a report of pytest-benchmark or Google Benchmark: {error}"
         raise BadInput(message, path, getattr(error, "lineno", None)) from error
-    runs: dict[str, list[_Entry]] = {}
+    runs: dict[str, list[_Benchmark]] = {}
     for entry in report.benchmarks:
         if entry.aggregate_name not in ("BigO", "RMS"):
             runs.setdefault(from_node_id(entry.fullname) or entry.run_name or entry.name, []).append(entry)
@@ -73,7 +72,7 @@ def read_benchmarks(path: Path) -> Results:
     return results
 
 
-def _timing(entries: list[_Entry]) -> Timing | None:
+def _timing(entries: list[_Benchmark]) -> Timing | None:
     if stats := entries[0].stats:
         return Timing(stats.median, stats.stddev if stats.rounds > 1 else None, stats.rounds)
     times = [(e.aggregate_name, e.real_time * _UNITS[e.time_unit]) for e in entries if e.real_time is not None]

@@ -1,4 +1,4 @@
-"""Whether a suite can run here, and if not, why."""
+"""Whether a suite can run here and if not why, and which GPUs it gets."""
 
 from collections.abc import Mapping, Sequence
 
@@ -34,12 +34,16 @@ def unmet_gate(
     return next((f"needs suite {name} to pass" for name in gate.after if earlier.get(name) != "passed"), None)
 
 
-def visible_gpus(cell: Cell, suite: Suite, gpus: Sequence[Gpu]) -> list[Gpu]:
-    """Those that the suite will get. A GPU counts only if the cell was built for it."""
+def usable_gpus(cell: Cell, suite: Suite, gpus: Sequence[Gpu]) -> list[int]:
+    """Indices into `gpus`, since GPUs of one model compare equal. A GPU counts only if the cell was built for it."""
     gate = suite.gate
     if not (gpus_needed(gate) or gate.optional_gpus):
         return []
-    return [gpu for gpu in _built_for(cell, gate, gpus) if gpu.memory_bytes >= (gate.gpu_memory or 0)]
+    return [index for index in _built_for(cell, gate, gpus) if gpus[index].memory_bytes >= (gate.gpu_memory or 0)]
+
+
+def gpus_taken(gate: Gate, usable: int) -> int:
+    return min(usable, gpus_needed(gate)) if gate.limit_gpus else usable
 
 
 def gpus_needed(gate: Gate) -> int:
@@ -56,7 +60,7 @@ def _unmet_gpus(cell: Cell, suite: Suite, gpus: Sequence[Gpu]) -> str | None:
         return f"needs {_either(targets)}"
     if len(matching) < needed:
         return f"needs {needed} GPUs"
-    if len(visible_gpus(cell, suite, gpus)) < needed:
+    if len(usable_gpus(cell, suite, gpus)) < needed:
         return f"needs {(gate.gpu_memory or 0) / 2**30:g} GiB of GPU memory"
     return None
 
@@ -65,10 +69,10 @@ def _targets(cell: Cell, gate: Gate) -> list[str]:
     return [target for target in cell.targets if not gate.targets or matches_any(target, gate.targets)]
 
 
-def _built_for(cell: Cell, gate: Gate, gpus: Sequence[Gpu]) -> list[Gpu]:
+def _built_for(cell: Cell, gate: Gate, gpus: Sequence[Gpu]) -> list[int]:
     # sm_90a is code for the GPU sm_90, whereas gfx90a is a GPU of its own.
     chips = {target.rstrip("af") if target.startswith("sm_") else target for target in _targets(cell, gate)}
-    return [gpu for gpu in gpus if gpu.target in chips]
+    return [index for index, gpu in enumerate(gpus) if gpu.target in chips]
 
 
 def _setting(value: str) -> str:

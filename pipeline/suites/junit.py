@@ -10,7 +10,7 @@ from xml.parsers import expat
 
 from pipeline.errors import BadInput
 from pipeline.record.suites import Result
-from pipeline.suites.plain import cut_passes, cut_skips, may_quote
+from pipeline.suites.plain import cut_passes, cut_skips, may_hold_quoted_markup
 from pipeline.suites.plugin.ids import dotted
 from pipeline.suites.results import Tests, brief, worse
 from pipeline.suites.sparse import PASS, SEPARATOR, SparseReport
@@ -40,11 +40,11 @@ class NotJUnit(BadInput):
 
 def read_junit(path: Path, *, detailed: bool = True) -> Tests:
     """Without `detailed`, results have no times and no output, and equal ones share their memory."""
-    return read_sparse(path, detailed=detailed).spelled_out()
+    return read_sparse(path, detailed=detailed).all_tests()
 
 
-def read_sparse(path: Path, *, detailed: bool = False) -> SparseReport:
-    reader = _Reader(path, detailed)
+def read_sparse(path: Path, *, detailed: bool) -> SparseReport:
+    reader = _JUnitReader(path, detailed)
     try:
         with path.open("rb") as file:
             for chunk in _chunks(file):
@@ -90,7 +90,7 @@ def ctest_id(name: str) -> str:
     return f"{dotted(suite)}::{test}" if dot else name
 
 
-class _Reader:
+class _JUnitReader:
     def __init__(self, path: Path, detailed: bool) -> None:
         self._report = SparseReport()
         self._passes: dict[str, list[str]] = defaultdict(list)
@@ -111,7 +111,7 @@ class _Reader:
         self._parsed_bytes = 0
 
     def feed(self, chunk: bytes) -> None:
-        self._plain = self._plain and not may_quote(chunk, self._last_byte)
+        self._plain = self._plain and not may_hold_quoted_markup(chunk, self._last_byte)
         self._last_byte = chunk[-1:]
         if not self._plain:
             self._parse(chunk)
@@ -177,7 +177,7 @@ class _Reader:
             return _NO_TEST
         if "status" in attributes and classname == name and "result" not in attributes:
             return ctest_id(name)
-        if classname is None and self._suites and self._suites[-1]:  # only its suite tells it from its namesakes
+        if classname is None and self._suites and self._suites[-1]:  # other suites may use the same name
             classname = self._suites[-1]
         if not classname:  # a whole file or class, which could not be collected or set up
             fixture = _FIXTURE.fullmatch(name)

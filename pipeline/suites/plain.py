@@ -23,7 +23,7 @@ _SKIP = re.compile(
 _NOT_MARKUP = re.compile(rb"<(?:!|\?(?!xml ))")
 
 
-def may_quote(chunk: bytes, byte_before: bytes) -> bool:
+def may_hold_quoted_markup(chunk: bytes, byte_before: bytes) -> bool:
     """After CDATA, a comment or a DTD, a <testcase> may be mere text."""
     return (b"!" in chunk or b"?" in chunk) and bool(_NOT_MARKUP.search(byte_before + chunk))
 
@@ -37,16 +37,16 @@ def cut_passes(text: str) -> tuple[str, dict[Class, str]]:
     values = "".join(filter(None, chain(*joined, joined.values())))
     if values.encode("latin-1").translate(None, _LITERAL):
         return text, {}
-    return _closed_up(parts[::4]), joined
+    return _rejoined(parts[::4]), joined
 
 
 def cut_skips(text: str) -> tuple[str, Sequence[Sequence[str]]]:
     """Returns the remaining text, and the columns classname, name, file and message."""
     parts = _SKIP.split(text)
-    return _closed_up(parts[::5]), [parts[column::5] for column in range(1, 5)]
+    return _rejoined(parts[::5]), [parts[column::5] for column in range(1, 5)]
 
 
-def _closed_up(pieces: list[str]) -> str:
+def _rejoined(pieces: list[str]) -> str:
     """Puts a placeholder at the first and the last cut, so that expat notices a test case outside the root element."""
     for place in (0, -2) if pieces[1:] else ():
         pieces[place] += "<cut/>"

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from typing import Literal
 
 from pipeline.binaries.names import qualified_name
@@ -22,6 +22,7 @@ from pipeline.suites.symbol_uses import use_of
 from pipeline.text import counted
 
 _Answer = tuple[Literal["kept", "broken", "not-checkable"], str]
+_Uses = Callable[[str, str], dict[str, str]]  # for a component and a symbol, what each cell's objects do with it
 _WANTS_A_GPU = re.compile(
     r"gpu|gfx\d|\bsm_?\d|\b(cuda|hip|rocm) (is )?(not |un)available|\b(no|needs|requires) (an? )?(\w+ )?(cuda|device)",
     re.IGNORECASE,
@@ -30,7 +31,7 @@ _WANTS_TWO_GPUS = re.compile(r"multi-?gpu|device count|\b(two|[2-9]) (\w+ )?(gpu
 
 
 @dataclass
-class _Evidence:
+class _CellEvidence:
     """What one run knows of one cell."""
 
     folder: RunFolder
@@ -54,24 +55,12 @@ class _Evidence:
         wanted = missing_symbol_id(symbol)
         findings = [finding for finding in self.run.findings if self.cell.id in finding.cells]
         findings += [finding for component in self.cell.components for finding in component.findings]
-        return any(f.id == wanted or (_is_of_missing_symbols(f) and _names(f.symbols, symbol)) for f in findings)
+        return any(f.id == wanted or (_is_of_missing_symbols(f) and _includes(f.symbols, symbol)) for f in findings)
 
 
-@dataclass
-class _Uses:
-    """Each inventory is read once for a symbol, however many cells ask."""
-
-    folder: RunFolder
-    run: Run
-    _known: dict[tuple[str, str], dict[str, str]] = field(default_factory=dict)
-
-    def by_cell(self, component: str, symbol: str) -> dict[str, str]:
-        if (component, symbol) not in self._known:
-            files = {cell.id: self.folder.component(cell.id, component) / INVENTORY for cell in self.run.cells}
-            self._known[component, symbol] = {
-                cell: use for cell, file in files.items() if (use := use_of(symbol, file))
-            }
-        return self._known[component, symbol]
+def _uses_by_cell(folder: RunFolder, run: Run, component: str, symbol: str) -> dict[str, str]:
+    files = {cell.id: folder.component(cell.id, component) / INVENTORY for cell in run.cells}
+    return {cell: use for cell, file in files.items() if (use := use_of(symbol, file))}
 
 
 def check_promises(
@@ -79,12 +68,12 @@ def check_promises(
 ) -> list[PromiseCheck]:
     """Also names the patch in each change of `run.comparison` that one promised."""
     records, checks = {record.id: record for record in run.cells}, []
-    uses = _Uses(folder, run)
+    uses = cache(partial(_uses_by_cell, folder, run))  # so that cells share one reading of the inventories
     earlier = {frozenset(old.axes.items()): old for old in baseline[1].cells} if baseline else {}
     for cell in (cell for cell in cells if cell.id in records):
-        now, before = _Evidence(folder, run, records[cell.id]), None
+        now, before = _CellEvidence(folder, run, records[cell.id]), None
         if baseline and (old := earlier.get(frozenset(now.cell.axes.items()))):
-            before = _Evidence(*baseline, old)
+            before = _CellEvidence(*baseline, old)
         for name, patch, tests, symbols in _promises(cell):
             answers = [(test, _check_tests(test, cell, name, now, before)) for test in tests]
             answers += [(symbol, _check_symbol(qualified_name(symbol), name, now, before, uses)) for symbol in symbols]
@@ -94,7 +83,7 @@ def check_promises(
                 )
                 for promise, (state, detail) in answers
             ]
-    _credit(cells, run)
+    _mark_promised_changes(cells, run)
     return checks
 
 
@@ -105,7 +94,7 @@ def _promises(cell: Cell) -> Iterator[tuple[str, Patch, list[str], list[str]]]:
                 yield name, patch, patch.promises.tests, patch.promises.symbols
 
 
-def _credit(cells: Sequence[Cell], run: Run) -> None:
+def _mark_promised_changes(cells: Sequence[Cell], run: Run) -> None:
     promised = {
         cell.id: [(patch.name, Patterns(tests)) for _, patch, tests, _ in _promises(cell) if tests] for cell in cells
     }
@@ -115,12 +104,12 @@ def _credit(cells: Sequence[Cell], run: Run) -> None:
             change.promised_by = next((name for name, tests in patches if tests.selecting(change.test)), None)
 
 
-def _unbuilt(component: str, now: _Evidence) -> str | None:
+def _unbuilt(component: str, now: _CellEvidence) -> str | None:
     built = any(record.name == component and record.status == "passed" for record in now.cell.components)
     return None if built else f"{component} was not built"
 
 
-def _check_tests(pattern: str, cell: Cell, component: str, now: _Evidence, before: _Evidence | None) -> _Answer:
+def _check_tests(pattern: str, cell: Cell, component: str, now: _CellEvidence, before: _CellEvidence | None) -> _Answer:
     found = list(now.matching(pattern))
     if not found:
         return _no_match(cell, component, now)
@@ -131,19 +120,17 @@ def _check_tests(pattern: str, cell: Cell, component: str, now: _Evidence, befor
     for suite, test, result in rest:
         if result.state == "xfail":
             return "broken", f"{test} is still expected to fail"
-        if result.state == "skip" and not _for_want_of_gpus(result.reason, suite, now):
+        if result.state == "skip" and not _skipped_for_gpus(result.reason, suite, now):
             return "broken", f"{test} is still skipped: {result.reason}"
     if rest:
         return "not-checkable", f"{len(passing):,} pass, and {len(rest):,} did not run here: {rest[0][2].reason}"
     if unfinished := sorted({suite for suite, _, _ in found if suite in now.side.unfinished}):
-        return (
-            "not-checkable",
-            f"{len(passing):,} pass, but in suite {unfinished[0]} {now.side.unfinished[unfinished[0]]}",
-        )
-    return "kept", f"{counted(len(passing), 'test passes', 'tests pass')}{_history(pattern, before)}"
+        suite = unfinished[0]
+        return "not-checkable", f"{len(passing):,} pass, but in suite {suite} {now.side.unfinished[suite]}"
+    return "kept", f"{counted(len(passing), 'test passes', 'tests pass')}{_baseline_states(pattern, before)}"
 
 
-def _no_match(cell: Cell, component: str, now: _Evidence) -> _Answer:
+def _no_match(cell: Cell, component: str, now: _CellEvidence) -> _Answer:
     if unbuilt := _unbuilt(component, now):
         return "not-checkable", unbuilt
     for suite in cell.suites:
@@ -152,19 +139,21 @@ def _no_match(cell: Cell, component: str, now: _Evidence) -> _Answer:
     return ("broken", "no test matches") if cell.suites else ("not-checkable", "the cell has no suites")
 
 
-def _for_want_of_gpus(reason: str, suite: str, now: _Evidence) -> bool:
+def _skipped_for_gpus(reason: str, suite: str, now: _CellEvidence) -> bool:
     gpus = max(len(record.gpus) for record in now.cell.suites if record.name == suite)
     return bool((gpus == 0 and _WANTS_A_GPU.search(reason)) or (gpus < 2 and _WANTS_TWO_GPUS.search(reason)))
 
 
-def _history(pattern: str, before: _Evidence | None) -> str:
+def _baseline_states(pattern: str, before: _CellEvidence | None) -> str:
     states = Counter(result.state for _, _, result in before.matching(pattern)) if before else None
     if not states:
         return ""
     return "; on the baseline: " + ", ".join(f"{number:,} {state}" for state, number in states.most_common())
 
 
-def _check_symbol(symbol: str, component: str, now: _Evidence, before: _Evidence | None, uses: _Uses) -> _Answer:
+def _check_symbol(
+    symbol: str, component: str, now: _CellEvidence, before: _CellEvidence | None, uses: _Uses
+) -> _Answer:
     if now.lacks(symbol):
         return "broken", "it is still undefined"
     if unbuilt := _unbuilt(component, now):
@@ -173,14 +162,14 @@ def _check_symbol(symbol: str, component: str, now: _Evidence, before: _Evidence
     if not audit.is_file():
         return "not-checkable", f"{component} was not audited"
     for file in read_json(audit, list[FileAudit]):
-        if _names(file.unresolved, symbol):
+        if _includes(file.unresolved, symbol):
             return "broken", f"it is undefined in {file.path}"
-        if _names(file.external, symbol):
+        if _includes(file.external, symbol):
             return "not-checkable", f"{file.path} leaves it to a library that was not audited"
     # A misspelt name is never undefined either, so something must show that the symbol exists.
     if before and before.lacks(symbol):
         return "kept", "it links, and was undefined on the baseline"
-    if not (used := uses.by_cell(component, symbol)):
+    if not (used := uses(component, symbol)):
         advice = "one in a cell that was left out may" if now.run.unselected else "check its spelling"
         return "not-checkable", f"no object is known to define it or refer to it; {advice}"
     if now.cell.id in used:
@@ -194,6 +183,6 @@ def _is_of_missing_symbols(finding: Finding) -> bool:
     return bool(finding.symbols) and finding.id == missing_symbol_id(qualified_name(finding.symbols[0]))
 
 
-def _names(symbols: Sequence[str], wanted: str) -> bool:
+def _includes(symbols: Sequence[str], wanted: str) -> bool:
     last = wanted.rpartition("::")[2]
     return any(last in symbol and qualified_name(symbol) == wanted for symbol in symbols)

@@ -20,7 +20,7 @@ _UNIQUE_PART = re.compile(r"-(?:[0-9a-f]{16}|\d{14})(?=\.xml$)")  # PyTorch's is
 
 
 @dataclass
-class _File:
+class _ReportFile:
     name: PurePosixPath
     report: SparseReport
     timings: dict[str, Timing] = field(default_factory=dict)
@@ -40,7 +40,7 @@ def report_sides(before: Path, after: Path) -> tuple[Side, Side, int]:
     return Side({None: was}), Side({None: now}, lost=lost), unchanged
 
 
-def _read(path: Path, *, detailed: bool = False) -> list[_File]:
+def _read(path: Path, *, detailed: bool = False) -> list[_ReportFile]:
     if not path.is_dir():
         return [_read_file(path, path.parent, detailed)]
     files = []
@@ -52,16 +52,16 @@ def _read(path: Path, *, detailed: bool = False) -> list[_File]:
     return files
 
 
-def _read_file(path: Path, folder: Path, detailed: bool) -> _File:
+def _read_file(path: Path, folder: Path, detailed: bool) -> _ReportFile:
     name = PurePosixPath(path.relative_to(folder).as_posix())
     if path.suffix.lower() != ".json":
-        return _File(name, read_sparse(path, detailed=detailed))
+        return _ReportFile(name, read_sparse(path, detailed=detailed))
     results = read_benchmarks(path)
-    return _File(name, SparseReport(results.tests), results.timings)
+    return _ReportFile(name, SparseReport(results.tests), results.timings)
 
 
-def _combined(files: Sequence[_File]) -> Results:
-    tests = across_reports({file.name: file.report.spelled_out() for file in files})
+def _combined(files: Sequence[_ReportFile]) -> Results:
+    tests = across_reports({file.name: file.report.all_tests() for file in files})
     return Results(tests=tests, timings={name: timing for file in files for name, timing in file.timings.items()})
 
 
@@ -81,7 +81,7 @@ def _may_be_a_report(file: Path) -> bool:
         return bool(_BENCHMARKS.search(stream.read(_SNIFF_BYTES)))
 
 
-def _lost_tests(old: Sequence[_File], new: Sequence[_File], was: Tests, now: Tests) -> Tests:
+def _lost_tests(old: Sequence[_ReportFile], new: Sequence[_ReportFile], was: Tests, now: Tests) -> Tests:
     """The tests of each report that is gone: with all its tests, or from a set that is otherwise the same."""
     before, after = ({_stem(file) for file in side} for side in (old, new))
     gone, present = before - after if after < before else set(), {file.name for file in new}
@@ -91,10 +91,12 @@ def _lost_tests(old: Sequence[_File], new: Sequence[_File], was: Tests, now: Tes
         missing = Result("not-run", f"the report {file.name} is missing")
         if not (file.name in present or file.report.had_unchanged) and now.keys().isdisjoint(file.report.tests):
             lost |= dict.fromkeys(file.report.tests, missing)
-        elif _stem(file) in gone:  # some of its tests ran elsewhere, so any other may have fallen to it
+        elif (
+            _stem(file) in gone
+        ):  # some of its tests ran elsewhere, so the suite was split anew, and it may have held any test
             resplit = missing
     return dict.fromkeys(was, resplit) | lost if resplit else lost
 
 
-def _stem(file: _File) -> str:
+def _stem(file: _ReportFile) -> str:
     return _UNIQUE_PART.sub("", str(file.name))

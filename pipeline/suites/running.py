@@ -14,9 +14,9 @@ from pipeline.errors import BadInput
 from pipeline.executors.base import Folder, Step
 from pipeline.executors.gpus import Gpu
 from pipeline.plan.cells import Cell
-from pipeline.record.suites import Result, Results, SuiteRecord, shard_path
+from pipeline.record.suites import Result, Results, SuiteRecord
 from pipeline.suites.environment import SuiteEnvironment
-from pipeline.suites.gpu_choice import gpus_taken, usable_gpus
+from pipeline.suites.gates import gpus_taken, usable_gpus
 from pipeline.suites.plugin.ids import Patterns
 from pipeline.suites.results import add_results, tried_again, write_results
 from pipeline.suites.runners.command import CommandRunner
@@ -37,10 +37,6 @@ _RUNNERS: dict[str, type[Runner]] = {
 }
 
 
-def shard_folder(cell_folder: Path, name: str, suite: Suite, shard: tuple[int, int]) -> Path:
-    return cell_folder / shard_path(suite.component, name, *shard)
-
-
 def planned_steps(
     folders: Mapping[str, Folder],
     env: Mapping[str, str],
@@ -56,9 +52,8 @@ def planned_steps(
 ) -> list[Step]:
     """The steps of a run in which nothing fails, on a machine with the cell's GPU. Touches no file."""
     gpus = [Gpu("nvidia" if cell.backend == "cuda" else "amd", target, 2**60, "") for target in cell.targets]
-    folder = shard_folder(cell_folder, name, suite, shard)
     gpus = [gpus[index] for index in usable_gpus(cell, suite, gpus)]
-    job = ShardJob(cell, name, suite, folder, folders, env, path, python, shard=shard, launcher=launcher)
+    job = ShardJob(cell, name, suite, cell_folder, folders, env, path, python, shard=shard, launcher=launcher)
     job = replace(job, gpus=gpus, given=range(len(gpus)))
     return _RUNNERS[suite.runner](job).steps()
 
@@ -89,9 +84,8 @@ def run_suite(
     if given is None:
         usable = usable_gpus(cell, suite, gpus)
         given = usable[: gpus_taken(suite.gate, len(usable))]
-    folder = shard_folder(cell_folder, name, suite, shard)
     job = ShardJob(
-        cell, name, suite, folder, environment.folders, environment.env, environment.path, environment.python
+        cell, name, suite, cell_folder, environment.folders, environment.env, environment.path, environment.python
     )
     job = replace(job, shard=shard, gpus=gpus, tests=tests, skips={} if probe_skips else skips, timings=timings)
     job = replace(job, given=given, launcher=environment.launcher)
@@ -126,7 +120,7 @@ def _run(session: Session, known_failures: Patterns) -> Attempt:
     job.log.write_bytes(b"")
     runner = _RUNNERS[job.suite.runner](job)
     try:
-        found = _run_through(runner, session, None)
+        found = _run_with_restarts(runner, session, None)
         for _ in range(0 if runner.retries_itself else job.suite.retries):
             failed = [test for test, result in found.tests.items() if result.state == "fail"]
             # Only ctest and plain commands have tests without `::`; elsewhere that is a file that did not load.
@@ -134,7 +128,7 @@ def _run(session: Session, known_failures: Patterns) -> Attempt:
             if not (failed := [t for t in failed if not known_failures.selecting(t)]) or not session.may_go_on:
                 break
             companions = [other for test in failed for other in found.retry_with.get(test, ())]
-            again = _run_through(runner, session, list(dict.fromkeys([*companions, *failed])))
+            again = _run_with_restarts(runner, session, list(dict.fromkeys([*companions, *failed])))
             if again.pending:  # a pass proves nothing while a test that shared the fixture has not run
                 again.tests = {test: result for test, result in again.tests.items() if test not in found.retry_with}
             add_results(found.tests, again.tests, tried_again)
@@ -154,7 +148,7 @@ def _run(session: Session, known_failures: Patterns) -> Attempt:
     return found
 
 
-def _run_through(runner: Runner, session: Session, only: Sequence[str] | None) -> Attempt:
+def _run_with_restarts(runner: Runner, session: Session, only: Sequence[str] | None) -> Attempt:
     """After a crash or a hang, a new process takes the tests that are left."""
     whole = runner.attempt(session, only)
     while whole.pending and not runner.retries_itself and session.may_go_on:

@@ -32,7 +32,7 @@ class SparseReport:
         self.tests[test] = worse(earlier, result) if earlier else result
         return earlier
 
-    def spelled_out(self) -> Tests:
+    def all_tests(self) -> Tests:
         while self.passes:
             group, names = self.passes.popitem()
             for name in names.split(SEPARATOR):
@@ -45,17 +45,17 @@ class SparseReport:
 
 def drop_unchanged(before: Sequence[SparseReport], after: Sequence[SparseReport]) -> int:
     """Removes and counts the tests that appear exactly once on each side, as a pass."""
-    eventful: dict[str, list[str]] = defaultdict(list)
+    not_plain_passes: dict[str, list[str]] = defaultdict(list)
     for test in chain.from_iterable(report.tests for report in (*before, *after)):
         group, _, name = test.partition("::")
-        eventful[group].append(name)
+        not_plain_passes[group].append(name)
     old, new, dropped = _by_group(before), _by_group(after), 0
     for group in old.keys() & new.keys():
         holders = [*old[group], *new[group]]
         names = [report.passes.pop(group).split(SEPARATOR) for report in holders]
         was, now = names[: len(old[group])], names[len(old[group]) :]
         unchanged = _once(was) & _once(now)
-        unchanged.difference_update(eventful[group])
+        unchanged.difference_update(not_plain_passes[group])
         dropped += len(unchanged)
         for report, own in zip(holders, names, strict=True):
             rest = list(filterfalse(unchanged.__contains__, own))

@@ -30,7 +30,7 @@ _TEXT_LENGTH = 200
 
 
 @dataclass
-class _Branch:
+class _Conditional:
     scopes: list[str | None]  # as they were at the #if
     tested: list[str]
     is_else: bool = False
@@ -47,7 +47,7 @@ class _Branch:
 class _Walk:
     code: str
     scopes: list[str | None] = field(default_factory=list)  # None for a body or an initialiser
-    branches: list[_Branch] = field(default_factory=list)
+    branches: list[_Conditional] = field(default_factory=list)
     statement: int = 0
 
     def directive(self, word: str, rest: str, end: int) -> None:
@@ -55,7 +55,7 @@ class _Walk:
         tested = f"!defined({rest})" if word.endswith("ndef") else f"defined({rest})" if word.endswith("def") else rest
         if word.startswith("if"):
             guard = word == "ifndef" and re.match(rf"\s*#\s*define\s+{re.escape(rest)}\b", self.code[end : end + _NEAR])
-            self.branches.append(_Branch(list(self.scopes), [tested], is_guard=bool(guard)))
+            self.branches.append(_Conditional(list(self.scopes), [tested], is_guard=bool(guard)))
         elif word.startswith("el") and self.branches:
             branch = self.branches[-1]
             self.scopes = list(branch.scopes)  # each branch may open the same brace

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from pipeline.diagnose.hipify import posix_path
 from pipeline.diagnose.why.reading import text_of
 from pipeline.record.evidence import Compilation, Evidence
 from pipeline.record.findings import Finding
@@ -29,7 +30,7 @@ def gather_build(
 ) -> Evidence:
     """The evidence that every cell keeps. The `seen_` paths are the trees as the build's commands name them."""
     evidence = Evidence(targets=list(targets), options=_options(build_dir))
-    seen_source, seen_build = _tidy(seen_source), _tidy(seen_build)
+    seen_source, seen_build = posix_path(seen_source), posix_path(seen_build)
     sets: dict[tuple[str, ...], int] = {}
     outputs: set[str] = set()
     for file, output, defines in (*_from_database(build_dir), *_from_ninja(build_dir, seen_build)):
@@ -49,7 +50,7 @@ def gather_foreign_build(source_dir: Path, build_dir: Path) -> Evidence:
     seen = dict(_CACHED_PATH.findall(text_of(build_dir / "CMakeCache.txt")))
     source, build = str(source_dir.resolve()), str(build_dir.resolve())
     seen_source = seen.get("CMAKE_HOME_DIRECTORY", source)
-    if _within(_tidy(seen_source), _tidy(source)):  # the project is in a subdirectory of the tree
+    if _within(posix_path(seen_source), posix_path(source)):  # the project is in a subdirectory of the tree
         seen_source = source
     return gather_build(source_dir, build_dir, seen_source, seen.get("CMAKE_CACHEFILE_DIR", build), ())
 
@@ -116,7 +117,7 @@ def _from_ninja(build_dir: Path, seen_build: str) -> Iterator[tuple[str, str, No
 def _unity_members(build_dir: Path, generated: str | None) -> list[str]:
     if generated is None or "/Unity/unity_" not in generated:
         return []
-    return [_tidy(path) for path in re.findall(r'^#include "(.+)"', text_of(build_dir / generated), re.MULTILINE)]
+    return [posix_path(path) for path in re.findall(r'^#include "(.+)"', text_of(build_dir / generated), re.MULTILINE)]
 
 
 def _name(path: str, source_dir: Path, seen_source: str, seen_build: str) -> str:
@@ -126,13 +127,9 @@ def _name(path: str, source_dir: Path, seen_source: str, seen_build: str) -> str
     return in_source or path
 
 
-def _tidy(path: str) -> str:
-    return posixpath.normpath(path.replace("\\", "/"))
-
-
 def _join(folder: str, path: str) -> str:
-    path = _tidy(path)
-    return path if path[1:2] == ":" else _tidy(posixpath.join(_tidy(folder), path))
+    path = posix_path(path)
+    return path if path[1:2] == ":" else posix_path(posixpath.join(posix_path(folder), path))
 
 
 def _within(path: str, folder: str) -> str | None:

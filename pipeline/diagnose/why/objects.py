@@ -58,14 +58,14 @@ class BuildObjects:
         self, raw: str, compilation: Compilation, symbols: Symbols, users: list[Compilation]
     ) -> ObjectDefinition:
         built = ObjectDefinition(symbol=demangle(raw), file=compilation.file, output=compilation.output)
-        homes = [link for link in self._links if compilation.output in link.inputs]
-        if homes:
-            carriers = {compilation.output, *(output for link in homes for output in link.outputs)}
+        own_links = [link for link in self._links if compilation.output in link.inputs]
+        if own_links:
+            carriers = {compilation.output, *(output for link in own_links for output in link.outputs)}
             needing = [link for link in self._links if any(user.output in link.inputs for user in users)]
             final = [link for link in needing if not link.outputs[0].endswith((".a", ".lib"))]
-            built.linked_into = homes[0].outputs[0]
+            built.linked_into = own_links[0].outputs[0]
             built.left_out_of = [link.outputs[0] for link in final if link.inputs.isdisjoint(carriers)]
-            if homes[0].is_shared and any(link not in homes for link in needing):
+            if own_links[0].is_shared and any(link not in own_links for link in needing):
                 built.hidden_by = self._hidden_by(raw, symbols, built.linked_into)
         return built
 

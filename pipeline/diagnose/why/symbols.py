@@ -114,7 +114,9 @@ def _add_sites(
         found.specialisations = tree.with_origins(others)
         if exact:  # what the other specialisations built says nothing about this one
             found.built = [one for one in found.built if qualified_name(one.symbol) == symbol]
-    found.references = tree.with_origins(_live(references, needing, found.needed_by, evidence, tree, with_objects))
+    found.references = tree.with_origins(
+        _compiled_references(references, needing, found.needed_by, evidence, tree, with_objects)
+    )
     found.definitions, found.declarations = tree.with_origins(definitions), tree.with_origins(own["declaration"])
     found.namesakes = tree.with_origins(foreign.get("definition", []))
 
@@ -139,7 +141,7 @@ def _is_extern_c(site: Site, tree: SourceTree) -> bool:
     return 'extern "C"' in site.text or 'extern "C" {' in tree.read(site.location.file)
 
 
-def _live(
+def _compiled_references(
     references: list[Site],
     needing: set[str],
     needed_by: list[str],

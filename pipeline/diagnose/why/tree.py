@@ -45,7 +45,7 @@ class SourceTree:
         return [file] if self.files.intersection(made) else [file, *made]
 
     def sources_of(self, compiled: Iterable[str]) -> set[str]:
-        return {file for name in compiled for file in self._namesakes(name) if name in self.compiled_as(file)}
+        return {file for name in compiled for file in self._with_same_stem(name) if name in self.compiled_as(file)}
 
     def sources_of_objects(self, objects: Iterable[str]) -> set[str]:
         """Builds call the object of `fir.cpp` `fir.o`, `fir.cpp.obj` or, under FindHIP, `dsp_generated_fir.cpp.o`."""
@@ -53,7 +53,7 @@ class SourceTree:
         return {
             file
             for name in (stem.rpartition("_generated_")[2] for stem in stems)
-            for file in self._namesakes(name)
+            for file in self._with_same_stem(name)
             for compiled in map(PureWindowsPath, self.compiled_as(file))
             if file.endswith(SOURCES) and name in (compiled.name, compiled.stem)
         }
@@ -63,12 +63,12 @@ class SourceTree:
         found = found[: 2 * MAX_SITES]
         for site in found:
             site.origin = origin(
-                site.location, lambda file: self.read(file) or None, self._namesakes(site.location.file)
+                site.location, lambda file: self.read(file) or None, self._with_same_stem(site.location.file)
             )
         originals = {site.origin.file for site in found if site.origin and site.origin.file != site.location.file}
         return [site for site in found if site.location.file not in originals][:MAX_SITES]
 
-    def _namesakes(self, file: str) -> list[str]:
+    def _with_same_stem(self, file: str) -> list[str]:
         return self._by_stem.get(shared_stem(file), [])
 
     @functools.cached_property

@@ -4,18 +4,13 @@ from collections.abc import Sequence
 
 from pipeline.executors.base import Step
 from pipeline.suites.plugin.ids import Patterns
-from pipeline.suites.runners.job import Attempt, Session, ShardJob, ending
+from pipeline.suites.runners.job import Attempt, Runner, Session, ending
 
 _ANY_REPORT = "${reports}/**/*.xml"
 _SIGNALLED = 128
 
 
-class CommandRunner:
-    retries_itself = False
-
-    def __init__(self, job: ShardJob) -> None:
-        self._job = job
-
+class CommandRunner(Runner):
     def steps(self) -> list[Step]:
         return [self._job.step([*self._job.suite.command, *self._job.suite.args])]
 

@@ -1,19 +1,19 @@
-"""One shard's run: what every runner is given, and what it hands back."""
+"""The input and the result of a runner, and the session that runs its steps."""
 
 import shutil
 import signal
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path, PurePath
-from typing import Protocol
 
 from pipeline.config.suites import Suite
 from pipeline.errors import BadInput
 from pipeline.executors.base import Executor, Folder, Outcome, Step, expand, placeholders
 from pipeline.executors.gpus import Gpu, visibility
 from pipeline.plan.cells import Cell
-from pipeline.record.suites import Results, Timing
+from pipeline.record.suites import Results, Timing, shard_path
 from pipeline.suites.benchmarks import read_benchmarks
 from pipeline.suites.junit import read_junit
 from pipeline.suites.results import Tests, across_reports, add_results
@@ -28,7 +28,7 @@ class ShardJob:
     cell: Cell
     name: str
     suite: Suite
-    folder: Path
+    cell_folder: Path
     folders: Mapping[str, Folder]
     env: Mapping[str, str]
     path: Sequence[str]
@@ -41,6 +41,10 @@ class ShardJob:
     tests: Sequence[str] = ()
     skips: Mapping[str, str] = field(default_factory=dict)  # those to leave unrun
     timings: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        return self.cell_folder / shard_path(self.suite.component, self.name, *self.shard)
 
     @property
     def reports(self) -> Path:
@@ -100,8 +104,8 @@ class Attempt:
     timings: dict[str, Timing] = field(default_factory=dict)
     partition: str | None = None
     retry_with: dict[str, list[str]] = field(default_factory=dict)  # by failed test, those that shared its fixture
-    complete: bool = False  # the time limit struck a process that had given all its results
-    idle: bool = False  # the suite has tests, and none fell to this shard
+    complete: bool = False  # it had given all its results when it met the time limit
+    idle: bool = False  # the suite has tests, but this shard got none
 
     @property
     def failed(self) -> bool:
@@ -188,14 +192,17 @@ class Session:
         return sorted(path for path in files if path.resolve().is_relative_to(root.resolve()))
 
 
-class Runner(Protocol):
-    retries_itself: bool
+class Runner(ABC):
+    retries_itself = False
 
-    def __init__(self, job: ShardJob) -> None: ...
+    def __init__(self, job: ShardJob) -> None:
+        self._job = job
 
+    @abstractmethod
     def steps(self) -> list[Step]:
         """Those of a run in which nothing fails."""
 
+    @abstractmethod
     def attempt(self, session: Session, only: Sequence[str] | None) -> Attempt:
         """Runs the job's tests, or just `only`, in a new process."""
 

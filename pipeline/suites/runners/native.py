@@ -1,7 +1,7 @@
 """gtest and ctest. Both can list their tests, so they get shards, skip lists and retries as pytest does."""
 
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from pipeline.suites.junit import ctest_id
 from pipeline.suites.plugin.ids import Patterns
 from pipeline.suites.plugin.shards import digest, partition
 from pipeline.suites.results import Tests, tail
-from pipeline.suites.runners.job import HARNESS, Attempt, Session, ShardJob, ending
+from pipeline.suites.runners.job import HARNESS, Attempt, Runner, Session, ShardJob, ending
 
 _JUNIT = "${reports}/native.xml"
 _SELECTION = f"{HARNESS}/selection.txt"
@@ -20,16 +20,12 @@ _GTEST_LINE = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ([^\s,]+\.[^\s,]+)(?:
 _CTEST_LINE = re.compile(r" *\d+/\d+ +Test +#(\d+): .*?\.{2,} *(?:\*\*\*)?(\w[^.]*?) +([\d.]+) sec")
 
 
-class _Listing(ABC):
-    retries_itself = False
+class _ListingRunner(Runner):
+    """Its first step lists the tests, and its second runs a selection of them."""
 
     def __init__(self, job: ShardJob) -> None:
-        self._job = job
+        super().__init__(job)
         self._handles: dict[str, list[str]] = {}  # by id, gtest's name or ctest's numbers (a name may repeat)
-
-    @abstractmethod
-    def steps(self) -> list[Step]:
-        """One that lists the tests, and one that runs the selection."""
 
     @abstractmethod
     def _listed(self, output: Iterable[str]) -> list[tuple[str, str]]:
@@ -70,7 +66,7 @@ class _Listing(ABC):
         path.write_bytes(text.encode() + b"\n")
 
 
-class Gtest(_Listing):
+class Gtest(_ListingRunner):
     def steps(self) -> list[Step]:
         argv = [*self._job.suite.command, *self._job.suite.args]
         own = (f"--gtest_flagfile=${{reports}}/{_SELECTION}", f"--gtest_output=xml:{_JUNIT}", "--gtest_color=no")
@@ -123,7 +119,7 @@ def _gtest_progress(lines: Iterable[str]) -> tuple[Tests, str | None, str]:
     return ended, running, tail("\n".join(output))
 
 
-class Ctest(_Listing):
+class Ctest(_ListingRunner):
     """ctest gives each test a process and a time limit itself."""
 
     def steps(self) -> list[Step]:

@@ -4,17 +4,15 @@ from collections.abc import Sequence
 
 from pipeline.executors.base import Outcome, Step
 from pipeline.suites.runners.harness import PLUGIN, Journals, plugin_environment, read_journals, write_plan
-from pipeline.suites.runners.job import Attempt, Session, ShardJob, ending
+from pipeline.suites.runners.job import Attempt, Runner, Session, ShardJob, ending
 
 _JUNIT = "${reports}/pytest.xml"
 _TESTS_FAILED, _INTERRUPTED, _NO_TESTS = 1, 2, 5
 
 
-class Pytest:
-    retries_itself = False
-
+class Pytest(Runner):
     def __init__(self, job: ShardJob) -> None:
-        self._job = job
+        super().__init__(job)
         self._crashed_files: list[str] = []
 
     def steps(self) -> list[Step]:

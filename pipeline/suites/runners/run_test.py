@@ -13,7 +13,7 @@ from pipeline.suites.plugin.ids import dotted, from_node_id, module_of
 from pipeline.suites.plugin.shards import digest, partition
 from pipeline.suites.results import Tests
 from pipeline.suites.runners.harness import PLUGIN, Journals, plugin_environment, read_journals, write_plan
-from pipeline.suites.runners.job import Attempt, Session, ShardJob, ending
+from pipeline.suites.runners.job import Attempt, Runner, Session, ShardJob, ending
 from pipeline.text import listed
 
 _JUNIT = "test/test-reports/**/*.xml"
@@ -25,11 +25,11 @@ _FAILS_ON_PURPOSE = "test_ci_sanity_check_fail"
 _EXIT_SECONDS = 60
 
 
-class RunTest:
+class RunTest(Runner):
     retries_itself = True
 
     def __init__(self, job: ShardJob) -> None:
-        self._job = job
+        super().__init__(job)
         self._files, self._partition = self._share()
         self._excluded = list(job.suite.exclude)
 
