@@ -26,6 +26,7 @@ MAX_DEPTH = 200
 SITE_PACKAGES, SCRIPTS = "/env/lib/python/site-packages", "/env/bin"
 _DATA_FOLDERS = {"purelib": SITE_PACKAGES, "platlib": SITE_PACKAGES, "scripts": SCRIPTS, "data": "/env"}
 _LINUX_MODULE = re.compile(r"\.cpython-\w+-\w+-linux-\w+\.so$")
+_NOT_A_MODULE = "is named as an extension module, but is not an ELF file"
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstd.ZstdError, struct.error, EOFError, RuntimeError)
 
 
@@ -109,6 +110,8 @@ def _in_file(found: Input) -> Iterator[Input]:
     elif named:
         kinds = "a wheel, an ELF, PE or COFF file, an archive or a GPU code object"
         raise BadInput(f"not {kinds}" if head else "the file is empty", found.label)
+    elif _LINUX_MODULE.search(found.file.name):
+        raise BadInput(f"the file {_NOT_A_MODULE}", found.label)
 
 
 def _in_wheel(file: Path, label: str) -> Iterator[Input]:
@@ -162,7 +165,7 @@ def _read_member(wheel: zipfile.ZipFile, member: zipfile.ZipInfo, package: Packa
         while fits and stream.read(1 << 20):
             pass
     if _LINUX_MODULE.search(name):
-        raise BadInput(f"{name} is named as an extension module, but is not an ELF file", label)
+        raise BadInput(f"{name} {_NOT_A_MODULE}", label)
     if name.endswith(".py"):
         package.preloads.read(name, content)
     elif re.fullmatch(r"[^/]+\.dist-info/METADATA", name):

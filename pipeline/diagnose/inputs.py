@@ -87,13 +87,16 @@ def open_logs(path: Path, name: str) -> Iterator[Log]:
 
 
 def logs_in(stream: io.BufferedReader, name: str) -> Iterator[Log]:
-    magic = stream.peek(4)[:4]
-    if magic.startswith(b"\x1f\x8b"):
-        yield Log(name, cast(IO[bytes], gzip.GzipFile(fileobj=stream)), _UnpackBudget(name, UNPACKED_LIMIT))
-    elif magic == b"PK\x03\x04" and not name.endswith(".whl"):
+    if stream.peek(4).startswith(b"PK\x03\x04") and not name.endswith(".whl"):
         yield from _zip_members(stream, name)
     else:
-        yield Log(name, stream)
+        yield _plain_or_gzipped(stream, name, _UnpackBudget(name, UNPACKED_LIMIT))
+
+
+def _plain_or_gzipped(stream: io.BufferedReader, name: str, budget: _UnpackBudget) -> Log:
+    if stream.peek(2).startswith(b"\x1f\x8b"):
+        return Log(name, cast(IO[bytes], gzip.GzipFile(fileobj=stream)), budget)
+    return Log(name, stream)
 
 
 def _zip_members(stream: IO[bytes], name: str) -> Iterator[Log]:
@@ -101,7 +104,8 @@ def _zip_members(stream: IO[bytes], name: str) -> Iterator[Log]:
         raise BadInput("a zip cannot be read from a pipe; pass its path", name)
     with _unpacking(name), zipfile.ZipFile(stream) as archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
-        _UnpackBudget(name, UNPACKED_LIMIT).spend(sum(member.file_size for member in members))
+        budget = _UnpackBudget(name, UNPACKED_LIMIT)
+        budget.spend(sum(member.file_size for member in members))
         # Actions stores each job twice: whole as `3_job.txt`, and step by step under `job/`.
         jobs = {Path(member.filename).stem.partition("_")[2] for member in members if "/" not in member.filename}
         for member in sorted(members, key=lambda member: member.filename):
@@ -110,7 +114,7 @@ def _zip_members(stream: IO[bytes], name: str) -> Iterator[Log]:
                 raise BadInput("is encrypted; unpack it and pass the logs", name)
             if not (nested and folder in jobs):
                 with archive.open(member) as log:
-                    yield Log(f"{name}/{member.filename}", log)
+                    yield _plain_or_gzipped(cast(io.BufferedReader, log), f"{name}/{member.filename}", budget)
 
 
 @contextmanager

@@ -19,14 +19,19 @@ def write_page(path: Path, found: Answer, title: str) -> None:
         ("warn", sum(test.state == "skip" for test in found.tests), "skipped test", "skip"),
     ]
     newest = [row.runs[-1].verdict for row in found.cells]
-    verdict = "failed" if "failed" in newest else "passed" if set(newest) == {"passed"} else "incomplete"
+    # A run can be incomplete though its cells passed: it was cut short, or did not meet the release gate.
+    verdicts = {*newest, *(run.verdict for run in found.runs[-1:] if run.verdict)}
+    verdict = "failed" if "failed" in verdicts else "passed" if verdicts == {"passed"} else "incomplete"
+    headline = f"{newest.count('passed'):,} of {counted(len(newest), 'cell')} passed in their newest run"
+    if newest and verdict not in newest:
+        headline += f", but {found.runs[-1].name} as a whole is {verdict}"
     page = fill_page(
         Path(__file__).parent / "page" / "history.html.j2",
         _data(found),
         title=title,
         runs=found.runs,
         tone=TONES[verdict],
-        headline=f"{newest.count('passed'):,} of {counted(len(newest), 'cell')} passed in their newest run",
+        headline=headline,
         facts=[(tone, counted(number, noun), state) for tone, number, noun, state in counts if number],
     )
     write_atomically(path, page.encode())

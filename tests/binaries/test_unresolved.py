@@ -145,3 +145,9 @@ def test_a_member_past_the_limit(tmp_path, cli, monkeypatch):
     with zipfile.ZipFile(tmp_path / "a.whl", "w", zipfile.ZIP_DEFLATED) as out:
         out.writestr("big.so", b"\x7fELF" + bytes(2000))
     assert "big.so would unpack to 2,004 bytes" in cli("audit", tmp_path / "a.whl").err
+
+
+def test_an_empty_extension_module_in_a_folder_is_refused(cli, tmp_path):
+    (tmp_path / "_C.cpython-311-x86_64-linux-gnu.so").touch()
+    done = cli("audit", tmp_path)
+    assert (done.status, "is named as an extension module" in done.err) == (2, True)

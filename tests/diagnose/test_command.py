@@ -97,6 +97,14 @@ def test_unpacking_has_a_limit(cli, folder, monkeypatch, content):
     assert (result.status, "unpacks to more than" in result.err) == (2, True)
 
 
+def test_a_gzipped_log_inside_a_zip_is_read(cli, folder):
+    with zipfile.ZipFile(folder / "logs.zip", "w") as archive:
+        archive.writestr("setup.log", GOOD)
+        archive.writestr("build.log.gz", gzip.compress(BAD))
+    findings = cli("diagnose", "logs.zip", "--json").json["findings"]
+    assert [(found["input"], found["symbols"]) for found in findings] == [("logs.zip/build.log.gz", ["gain"])]
+
+
 def test_a_good_log_passes_unless_it_is_known_to_have_failed(cli, folder):
     write_files(folder, {"a.log": GOOD})
     result = cli("diagnose", "a.log")

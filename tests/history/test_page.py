@@ -1,6 +1,8 @@
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
+from pipeline.record.folder import RunFolder
 from tests.report.test_browser import CONTRASTS, browser  # noqa: F401
 from tests.support import records
 from tests.support.nights import made_up_commit, night, nights
@@ -61,6 +63,15 @@ def test_foreign_text_stays_text(tmp_path, add, opened, db):
     assert page.evaluate(elements) == page_saying("__proto__").evaluate(elements)
     expect(page.locator("#tests summary")).to_have_text([markup, markup])
     expect(page.locator(".hud tbody th")).to_have_text(markup)
+
+
+def test_the_page_is_not_green_after_a_run_that_was_cut_short(tmp_path, add, opened):
+    folder = RunFolder(night(tmp_path, 0, {CELL: {"t::a": "pass"}}))
+    folder.write(replace(folder.read(), verdict="incomplete"))
+    add(folder.path)
+    header = opened().locator("header")
+    expect(header).to_have_class("warn")
+    expect(header).to_contain_text("but night-0 as a whole is incomplete")
 
 
 def test_the_page_never_replaces_the_history(tmp_path, add, cli, db):
