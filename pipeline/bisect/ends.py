@@ -14,10 +14,10 @@ from pipeline.text import suggestion
 _Symptom = TypeVar("_Symptom", bound=Symptom)
 
 
-def choose_symptom(prober: Prober, good: str, bad: str) -> Symptom:
+def choose_symptom(prober: Prober) -> Symptom:
     """The bad end goes first, since it decides whether the good one needs testing."""
     request = prober.request
-    wanted = request.finding
+    good, bad, wanted = request.good, request.bad, request.finding
     at_bad = prober.build(bad, test=not wanted or wanted.startswith("test-"))
     symptoms = list(symptoms_of(at_bad, excused_too=bool(request.test)))
     if request.test:

@@ -1,4 +1,4 @@
-"""Builds and preflights of single commits. Each is kept until the search ends, which is all that resuming takes."""
+"""Builds and preflights of single commits. Each is kept until the search ends, so that the search can resume."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -43,7 +43,7 @@ class Prober:
     fresh: set[tuple[str, Means]] = field(default_factory=set)  # what this process has probed
 
     def build(self, commit: str, *, test: bool = False, following: Symptom | None = None) -> Built:
-        """With `following`, only what can show that is built and tested."""
+        """With `following`, only the component and suite that can show that symptom are built and tested."""
         request = self.request
         suites = [following.suite] if isinstance(following, TestFailure | SuiteFailure) else []
 
@@ -59,12 +59,10 @@ class Prober:
             with self._progress(context, f"building {short(commit)}") as progress:
                 finished = build(context, asked, progress)
             if request.test and not finished.faults:
-                finished = run_tests(
-                    context, finished.folder, (), (), Selection(suites, tests=[request.test], reuse=False)
-                )
-            _stop_at_machine_faults(
-                commit, [*finished.faults, *_of_machine(finished.run.findings, finished.folder.path)]
-            )
+                selection = Selection(suites, tests=[request.test], reuse=False)
+                finished = run_tests(context, finished.folder, (), (), selection)
+            found = _machine_findings(finished.run.findings, finished.folder.path)
+            _stop_at_machine_faults(commit, [*finished.faults, *found])
             if isinstance(following, TestFailure):
                 _stop_at_machine_faults(commit, following.machine_faults(Built(RunFolder(out))))
 
@@ -81,12 +79,12 @@ class Prober:
             )
             with self._progress(context, f"preflight of {short(commit)}") as progress:
                 result = preflight(context, asked, progress)
-            _stop_at_machine_faults(commit, [*result.faults, *_of_machine(result.record.findings, out)])
+            _stop_at_machine_faults(commit, [*result.faults, *_machine_findings(result.record.findings, out)])
 
         return read_json(self._once(commit, "preflight", make) / RECORD, Preflight)
 
     def check_extensions(self, commit: str) -> Preflight:
-        """With no inventory and no ROCm torch."""
+        """A preflight with no inventory and no ROCm torch."""
         request = self.request
 
         def make(context: Context, out: Path) -> None:
@@ -102,7 +100,7 @@ class Prober:
             )
             with self._progress(context, f"preflight of {short(commit)}") as progress:
                 result = preflight_without_inventory(context, asked, progress)
-            _stop_at_machine_faults(commit, [*result.faults, *_of_machine(result.record.findings, out)])
+            _stop_at_machine_faults(commit, [*result.faults, *_machine_findings(result.record.findings, out)])
 
         return read_json(self._once(commit, "preflight", make) / RECORD, Preflight)
 
@@ -130,7 +128,7 @@ def extensions_of(cell: Cell, moving: str | None) -> list[str]:
     return [moving] if moving and moving in names else [name for name in names if moving in needed_by(cell, [name])]
 
 
-def _of_machine(findings: Sequence[Finding], folder: Path) -> list[str]:
+def _machine_findings(findings: Sequence[Finding], folder: Path) -> list[str]:
     return [
         finding.message + (f" (see {folder / finding.input})" if finding.input else "")
         for finding in findings
@@ -151,7 +149,7 @@ def _stop_at_machine_faults(commit: str, causes: Sequence[MachineError | str]) -
 def prober_for(
     new_context: Callable[[], Context], request: BisectRequest, subject: Subject, cell: Cell
 ) -> Iterator[Prober]:
-    """Its folder outlives an interruption or a machine fault. After an answer it goes: failures are never reused."""
+    """The prober's folder survives Ctrl-C and machine faults. An answer removes it, as failures are never reused."""
     context = new_context()
     if not request.preflight_only and (obstacle := context.toolchains.obstacle(cell)):
         raise MachineError(f"cannot build {cell.id} here: it {obstacle}")
@@ -183,6 +181,6 @@ def prober_for(
 
 
 def _forget(folder: Path) -> None:
-    """By a rename first, so that a kill leaves no half of a run to resume from."""
+    """Renames the folder before removing it, so that a kill leaves no partial run to resume from."""
     folder.rename(empty_folder(folder.with_name("ended")) / "state")
     remove_folder(folder.parent)

@@ -43,8 +43,8 @@ def bisect(new_context: Callable[[], Context], request: BisectRequest) -> Bisect
             search: _Search = _ExtensionSearch(prober, graph, choose_extension_symptom(prober), False, context.notify)
         else:
             # An inventory says nothing about another ROCm.
-            symptom, foresees = choose_symptom(prober, request.good, request.bad), bool(request.component)
-            search = _Search(prober, graph, symptom, request.preflight and foresees, context.notify)
+            uses_preflight = request.preflight and bool(request.component)
+            search = _Search(prober, graph, choose_symptom(prober), uses_preflight, context.notify)
         context.notify(f"following {search.symptom.finding.id}: {search.symptom.finding.message}")
         candidates, parents = search.run()
         return _write(search, candidates, parents, request.out or new_run_folder(None, "bisect").path)
@@ -73,10 +73,10 @@ class _Search:
     notify: Callable[[str], None]
     steps: dict[tuple[str, str], Probe] = field(default_factory=dict)  # by commit and means, in the order taken
     notes: list[str] = field(default_factory=list)
-    means: ClassVar[Means] = "build"  # what has the last word
+    means: ClassVar[Means] = "build"  # what decides a commit's verdict in the end
 
     def run(self) -> tuple[list[str], list[str]]:
-        """The candidates and the commits right before them. Each round repeats the last as far as it was right."""
+        """Returns the candidates and their parents. If a build overturns a verdict, the search starts again."""
         graph, request = self.graph, self.prober.request
         old = "bad" if request.find_fix else "good"
         for end in (request.bad, request.good):
@@ -139,7 +139,7 @@ class _Search:
         try:
             judgement = self._judgement(commit)
         except BadInput as error:  # such as a submodule's commit that was never pushed
-            return self._note(commit, self.means, Judgement("skip", f"its source is unusable: {error}"))
+            judgement = Judgement("skip", f"its source is unusable: {error}")
         return self._note(commit, self.means, judgement)
 
     def _judgement(self, commit: str) -> Judgement:
@@ -165,7 +165,7 @@ class _Search:
 
 
 class _ExtensionSearch(_Search):
-    """The preflight of extensions has the last word, and nothing is built."""
+    """The preflight of extensions decides each commit, and nothing is built."""
 
     means = "preflight"
 
@@ -184,7 +184,7 @@ class _ExtensionSearch(_Search):
 
 
 def _clear(out: Path) -> None:
-    """Before the search, so that a folder that cannot take the answer costs no builds."""
+    """Runs before the search, so that an unusable --out is refused before any build."""
     for name in (BAD_RUN, GOOD_RUN):
         if (out / name / PREFLIGHT_RECORD).is_file() and (out / RECORD).is_file():  # of an earlier search
             remove_folder(out / name / "cells")

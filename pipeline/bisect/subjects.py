@@ -65,7 +65,7 @@ def subject_of(context: Context, request: BisectRequest, cell: Cell) -> Subject:
 
 
 def rocm_version(text: str) -> str:
-    """As an index spells it."""
+    """The version in the normal form that an index uses."""
     try:
         return str(Version(text))
     except InvalidVersion as error:

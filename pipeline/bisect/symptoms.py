@@ -98,7 +98,7 @@ class BuildFailure:
         return Judgement("good", "no fault found") if prediction.cells[0].verdict == "no-fault-found" else None
 
     def judge_by_preflight(self, prediction: Preflight) -> Judgement:
-        """Where no build will follow."""
+        """For a search with no builds, which skips a commit that preflight cannot judge."""
         return self.foresee(prediction) or Judgement("skip", "; ".join(prediction.cells[0].reasons[:2]))
 
 
@@ -143,7 +143,7 @@ class TestFailure:
         return Result("not-run", hindrances[0]) if hindrances else Result("absent")
 
     def machine_faults(self, built: Built) -> list[str]:
-        """Those that the test's failure names here, and did not at the bad end."""
+        """The machine faults that the test's failure names in this run, and did not name at the bad end."""
         result = self.result(built)
         if result.state != "fail":
             return []
@@ -192,7 +192,7 @@ def symptoms_of(built: Built, *, excused_too: bool) -> Iterator[Symptom]:
 
 
 def _test_finding(built: Built, suite: SuiteRecord, test: str, result: Result) -> Finding:
-    """A run has none for a waived failure, nor for more than its first fifty."""
+    """Makes a finding if the run has none, as for a waived failure or one past the first fifty."""
     identity, message = finding_id("test", "test-failed", test), f"{test} failed: {result.reason}"
     finding = built.finding(identity) or Finding(id=identity, kind="test", rule="test-failed", message=message)
     return replace(finding, component=suite.component, excerpt=result.detail.splitlines())

@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 
 from docker.errors import APIError
 
-from pipeline.images.builder import Builder, add_file
+from pipeline.images.builder import NOTE_LABEL, Builder, add_file
 from pipeline.images.debian_archive import Archive, data_of
 from pipeline.images.host_layer import HostSettings
 from pipeline.images.mirrors import DEFAULT_MIRROR
@@ -60,23 +60,20 @@ _SETTINGS = {
 _NOT_NEEDED = ("./usr/share/doc/", "./usr/share/info/", "./usr/share/locale/", "./usr/share/man/")
 
 
-def bootstrap(builder: Builder, host: HostSettings, suite: str, tag: str, note_label: str) -> None:
+def bootstrap(builder: Builder, host: HostSettings, suite: str, tag: str) -> None:
     api = builder.client.api
     architecture = api.version()["Arch"]
     archive = Archive(host.mirror, host.proxies, builder.check)
     packages, released = archive.minimal_system(suite, _ARCHITECTURES.get(architecture, architecture))
     builder.log.note(f"verified Debian {suite} of {released}; fetching {len(packages)} packages")
-    pool = ThreadPoolExecutor(4)
-    try:
+    with ThreadPoolExecutor(4) as pool:
         debs = dict(zip((package["Package"] for package in packages), pool.map(archive.fetch, packages), strict=True))
         root = _root(suite, debs, list(pool.map(data_of, debs.values())))
-    finally:
-        pool.shutdown(cancel_futures=True)
     note = (
         f"The base image was made from the packages of Debian {suite} of {parsedate_to_datetime(released):%Y-%m-%d}, "
         "because no registry was in reach."
     )
-    dockerfile = _DOCKERFILE.format(stage_label=_STAGE_LABEL, note_label=note_label, note=json.dumps(note), suite=suite)
+    dockerfile = _DOCKERFILE.format(stage_label=_STAGE_LABEL, note_label=NOTE_LABEL, note=json.dumps(note), suite=suite)
     builder.build(tag, {"Dockerfile": dockerfile.encode(), "root.tar": root}, {})
     for stage in api.images(quiet=True, filters={"label": f"{_STAGE_LABEL}={suite}"}):
         with suppress(APIError):  # a run with another cache folder may be using it

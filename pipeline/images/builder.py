@@ -25,6 +25,7 @@ from pipeline.paths import cache_root
 from pipeline.redaction import MaskedLog, mask
 from pipeline.text import printable
 
+NOTE_LABEL = "rocm-pipeline.note"  # labels are inherited, so an image also says how its base was made
 _CONTAINER = re.compile(r" ---> Running in ([0-9a-f]{12})\n")
 
 

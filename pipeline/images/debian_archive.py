@@ -51,7 +51,7 @@ class Archive:
             raise MachineError(f"{self._name} has no packages of Debian {suite} for {architecture}.")
         compressed = self._download(f"dists/{suite}/{index_name}", claimed)
         try:
-            index = _Index(lzma.LZMADecompressor().decompress(compressed, _LARGEST).decode(errors="replace"))
+            index = _PackageIndex(lzma.LZMADecompressor().decompress(compressed, _LARGEST).decode(errors="replace"))
             keys = self._signing_keys(index["debian-archive-keyring"])
             release = verify(signed, lambda _: keys).bytes or b""
         except (RuntimeError, KeyError, EOFError, lzma.LZMAError, tarfile.TarError, Corrupt) as error:
@@ -135,7 +135,7 @@ def _names(relation: str) -> list[str]:
     return re.findall(r"(?:^|[|,])\s*([a-z0-9][a-z0-9+.-]*)", relation)
 
 
-class _Index:
+class _PackageIndex:
     """Parses only the entries that are asked for: there are some 70,000."""
 
     def __init__(self, text: str) -> None:

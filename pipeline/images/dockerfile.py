@@ -64,12 +64,10 @@ def context_files(dockerfile: Path) -> list[Path]:
 
 
 def _sources(arguments: str) -> Iterator[str]:
-    """As globs within the context. The empty one is all of it."""
-    flags = re.match(r"(--\S+\s+)*", arguments)
-    assert flags is not None
-    if "--from=" in flags[0].lower():
+    """The sources of a COPY or ADD, as globs within the context. An empty glob is the whole context."""
+    flags, arguments = re.findall(r"((?:--\S+\s+)*)(.*)", arguments)[0]
+    if "--from=" in flags.lower():
         return
-    arguments = arguments[flags.end() :]
     try:
         words = [str(word) for word in json.loads(arguments)] if arguments.startswith("[") else arguments.split()
     except json.JSONDecodeError:

@@ -12,7 +12,7 @@ from docker.utils import parse_repository_tag
 
 from pipeline.errors import BadInput, MachineError
 from pipeline.executors.engine import engine_errors, engine_system, inspect_image
-from pipeline.images.builder import Builder, EngineRefused
+from pipeline.images.builder import NOTE_LABEL, Builder, EngineRefused
 from pipeline.images.dockerfile import base_image, context_files, image_tag, read_dockerfile
 from pipeline.images.host_layer import HostSettings
 from pipeline.paths import cache_root
@@ -22,7 +22,6 @@ from pipeline.store.digests import digest
 from pipeline.store.entries import Store
 from pipeline.text import printable
 
-NOTE_LABEL = "rocm-pipeline.note"  # labels are inherited, so an image also says how its base was made
 _DEBIAN = re.compile(r"(?:docker\.io/)?(?:library/)?debian:(?!latest)([a-z]+)(?:-slim)?")
 _REFERENCE = re.compile(r"[\w][\w.:/-]*(@sha256:[0-9a-f]{64})?", re.ASCII)
 
@@ -175,7 +174,7 @@ class _Maker:
         def from_packages() -> None:
             from pipeline.images.bootstrap import bootstrap
 
-            bootstrap(self.builder, self.host, suite, tag, NOTE_LABEL)
+            bootstrap(self.builder, self.host, suite, tag)
 
         self.notify(f"{reference} cannot be pulled, so the base image is made from Debian's packages")
         return self.once(tag, from_packages)

@@ -11,7 +11,7 @@ _MOST_GROUPS = 3
 
 
 def remaining(objects: PreflightObjects) -> Remaining:
-    left = {*objects.unchecked, *objects.lacking}
+    left = {*objects.unchecked, *objects.blocking_links}
     return Remaining(objects=len(left), seconds=objects.cost(left))
 
 
@@ -24,7 +24,9 @@ def account(objects: PreflightObjects, links: str, jobs: int) -> str:
     edited = objects.edited
     parts = [share(len(edited - unchecked), len(edited), "edited file")] if edited else []
     parts.append(links)
-    parts += [f"{share(len(set(all_) - unchecked), len(all_), 'object')} {why}" for why, all_ in groups.items() if all_]
+    parts += [
+        f"{share(len(set(edges) - unchecked), len(edges), 'object')} {why}" for why, edges in groups.items() if edges
+    ]
     return f"checked {', '.join(parts)}{estimate(remaining(objects), jobs)}"
 
 

@@ -18,18 +18,18 @@ _WITHOUT_OBJECTS = ("missing-library", "missing-link-input")
 
 
 @dataclass
-class Sorted:
+class LinkFaults:
     certain: list[Finding] = field(default_factory=list)
     doubtful: list[Finding] = field(default_factory=list)
-    deciding: list[Edge] = field(default_factory=list)  # unchecked objects that would decide a doubtful one
+    deciding: list[Edge] = field(default_factory=list)  # the unchecked objects that would confirm or clear those
 
 
-class Judge:
+class LinkJudge:
     def __init__(self, objects: PreflightObjects, search: DefinitionSearch) -> None:
         self._objects, self._search, self._graph = objects, search, objects.graph
 
-    def sort(self, findings: Sequence[Finding]) -> Sorted:
-        result = Sorted()
+    def classify(self, findings: Sequence[Finding]) -> LinkFaults:
+        result = LinkFaults()
         for finding in findings:
             if self._objects.unchecked and finding.symbols:  # the link's other symbols are judged by themselves
                 name = qualified_name(finding.symbols[0])
@@ -40,7 +40,7 @@ class Judge:
         return result
 
     def _doubts(self, finding: Finding) -> list[Edge] | None:
-        """The objects that could make it go away; None if it is not known which."""
+        """The unchecked objects that could remove the finding. Empty if it is certain; None if they are not known."""
         objects = self._objects
         if finding.kind == "infrastructure" or finding.rule == MAY_NOT_SHIP:
             return None
@@ -49,7 +49,7 @@ class Judge:
         if finding.symbols and finding.id == missing_symbol_id(qualified_name(finding.symbols[0])):
             return self._missing(finding)
         if finding.symbols and finding.rule == "duplicate-symbol":
-            return self._doubled(finding)
+            return self._duplicate(finding)
         needs_no_code = finding.kind == "audit" or finding.rule in _WITHOUT_OBJECTS
         return [] if needs_no_code and not objects.unchecked else None
 
@@ -59,18 +59,18 @@ class Judge:
             return None
         if not unchecked:
             return []
-        users, definers = dict(self._holding(symbol, "needed")), dict(self._holding(symbol, "defined"))
+        users, definers = dict(self._objects_with(symbol, "needed")), dict(self._objects_with(symbol, "defined"))
         if not (users.keys() & self._surely_linked(finding, through_libraries=True)) - set(unchecked):
             return [edge for edge in unchecked if edge in users][:1] or None
         if self._objects.archived & definers.keys():  # any other object may be the one that brings that member in
             return None
         word = scopes(symbol)[-1].removeprefix("__device_stub__").removeprefix("~")
         # If it is defined but out of reach, an old user's declaration may be what hides it.
-        holders = definers | users if definers else {}
-        return [edge for edge in unchecked if edge in holders] + self._search.could_define(word, unchecked, users)
+        suspects = definers | users if definers else {}
+        return [edge for edge in unchecked if edge in suspects] + self._search.could_define(word, unchecked, users)
 
-    def _doubled(self, finding: Finding) -> list[Edge] | None:
-        definers, unchecked = dict(self._holding(finding.symbols[0], "defined")), self._objects.unchecked
+    def _duplicate(self, finding: Finding) -> list[Edge] | None:
+        definers, unchecked = dict(self._objects_with(finding.symbols[0], "defined")), self._objects.unchecked
         if unchecked:
             sure = self._surely_linked(finding, through_libraries=False) - set(unchecked)
             bindings = [binding for edge, binding in definers.items() if edge in sure]
@@ -85,7 +85,7 @@ class Judge:
     def _is_coff(self) -> bool:
         return any(shape and shape.format == "coff" for shape in self._objects.shapes.values())
 
-    def _holding(self, symbol: str, side: str) -> Iterator[tuple[Edge, str]]:
+    def _objects_with(self, symbol: str, side: str) -> Iterator[tuple[Edge, str]]:
         """Each object that has the symbol on that side, and its binding."""
         word = next((part for part in reversed(scopes(symbol)) if part.isidentifier()), "")
         for edge, shape in self._objects.shapes.items():

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from pipeline.binaries.names import demangle, qualified_name
-from pipeline.inventory.object_symbols import shape_of
+from pipeline.inventory.object_symbols import each_symbol, shape_of
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import needed_by
 from pipeline.preflight.extension.blame import TorchSource
@@ -65,9 +65,8 @@ def _with_symbols_checked(
     """There is no wheel to link with, so each symbol must be torch's, or one that was found elsewhere before."""
     shapes = [shape_of(file) for file in extension.host_objects]
     if None in shapes or None in now.symbols:
-        return replace(
-            result, verdict="incomplete", reasons=[f"it compiles, but only a link with {torch} can tell more"]
-        )
+        reason = f"it compiles, but only a link with {torch} can tell more"
+        return replace(result, verdict="incomplete", reasons=[reason])
     of_torch = [then.shape_of(output) for output in then.objects]
     elsewhere = _needed([own.shape_of(output) for output in own.objects]) - _exported(of_torch)
     missing = _needed(shapes) - _exported(now.symbols) - elsewhere
@@ -80,15 +79,14 @@ def _with_symbols_checked(
 
 
 def _needed(shapes: list[ObjectSymbols[str] | None]) -> set[str]:
-    """From outside these objects."""
-    groups = [group for shape in shapes if shape for group in shape.needed.items()]
-    needed = {name for traits, names in groups if not traits.startswith("weak") for name in names}
-    return needed.difference(*(names for shape in shapes if shape for names in shape.defined.values()))
+    """The symbols that these objects need and none of them defines."""
+    needed = {name for one in shapes if one for name, traits in each_symbol(one.needed) if "weak" not in traits}
+    return needed - {name for one in shapes if one for name, _ in each_symbol(one.defined)}
 
 
 def _exported(shapes: Iterable[ObjectSymbols[str] | None], binding: str = "") -> set[str]:
-    groups = (group for shape in shapes if shape for group in shape.defined.items())
-    return {name for traits, names in groups if traits.startswith(binding) and "hidden" not in traits for name in names}
+    defined = (pair for one in shapes if one for pair in each_symbol(one.defined))
+    return {name for name, traits in defined if traits.startswith(binding) and "hidden" not in traits}
 
 
 def _lost(symbol: str, extension: Extension, torch: str) -> Finding:

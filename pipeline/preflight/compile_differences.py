@@ -24,7 +24,7 @@ _CONFIGURED = "checked its patches and its configuration"
 
 @dataclass
 class CompileDifferences(Stage):
-    """It takes the place of compiling and auditing."""
+    """This stage takes the place of compiling and auditing."""
 
     name, phase = "compile-differences", "build"
     differences: Differences

@@ -34,7 +34,7 @@ def check_component(
 
 @dataclass
 class _Predict(Stage):
-    """It takes the place of compiling and auditing."""
+    """This stage takes the place of compiling and auditing."""
 
     name, phase = "predict", "build"
     inventory: Inventory

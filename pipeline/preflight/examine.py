@@ -1,4 +1,4 @@
-"""From a configured workspace to a verdict, within a budget."""
+"""Compiles a configured workspace's stale objects and links them with stubs, within a budget."""
 
 import time
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from pipeline.inventory.stale import changed_files
 from pipeline.inventory.tree import SOURCES, BuildTree
 from pipeline.preflight import shards
 from pipeline.preflight.account import account, remaining
-from pipeline.preflight.certainty import Judge, Sorted
+from pipeline.preflight.certainty import LinkFaults, LinkJudge
 from pipeline.preflight.definition_search import DefinitionSearch
 from pipeline.preflight.ninja_subset import StepRunner, made, ran_out
 from pipeline.preflight.objects import PreflightObjects
@@ -21,7 +21,7 @@ from pipeline.preflight.results import ComponentResult, failure, incomplete
 from pipeline.preflight.reuse import restore_unchanged
 from pipeline.preflight.source_index import OutOfTime, SourceIndex
 from pipeline.preflight.touched_names import by_touched_names
-from pipeline.preflight.trial_link import Trial
+from pipeline.preflight.trial_link import TrialLink
 from pipeline.record.findings import Finding
 from pipeline.record.folder import KEPT_FILES
 from pipeline.record.inventory import Inventory
@@ -60,11 +60,11 @@ def examine(runner: StepRunner, tree: BuildTree, inventory: Inventory, earlier: 
     if early:
         tree.refresh()
     objects, finished = PreflightObjects(tree, inventory, restored), restored.union(to_run)
-    trial, index = Trial(runner, objects, finished, earlier), SourceIndex(tree, inventory, deadline)
-    judge = Judge(objects, DefinitionSearch(index, graph))
+    trial, index = TrialLink(runner, objects, finished, earlier), SourceIndex(tree, inventory, deadline)
+    judge = LinkJudge(objects, DefinitionSearch(index, graph))
     result = _FaultSearch(runner, objects, trial, judge, index, kept, finished, scope, deadline).run()
     result.checked, result.symbols = objects.checked, list(objects.shapes.values())
-    objects.remove(objects.unchecked)  # their stubs are no evidence
+    objects.remove(objects.unchecked)  # their stubs are out of date
     return result
 
 
@@ -72,8 +72,8 @@ def examine(runner: StepRunner, tree: BuildTree, inventory: Inventory, earlier: 
 class _FaultSearch:
     runner: StepRunner
     objects: PreflightObjects
-    trial: Trial
-    judge: Judge
+    trial: TrialLink
+    judge: LinkJudge
     index: SourceIndex
     kept: KeptFiles
     generated: set[Edge]
@@ -97,10 +97,10 @@ class _FaultSearch:
         result = self._search()
         if result.remaining:
             seconds, anchored = max(self._left, 0) + LINK_SECONDS, self.trial.collects_garbage
-            faults = [] if objects.lacking else self.trial.findings(seconds, anchored=anchored)
-            linked = not (faults or objects.lacking or set(objects.unchecked) - self.elsewhere)
+            faults = [] if objects.blocking_links else self.trial.findings(seconds, anchored=anchored)
+            linked = not (faults or objects.blocking_links or set(objects.unchecked) - self.elsewhere)
             result.shard = shards.shard_part(objects, parts, number, plan, linked=linked)
-            if objects.lacking or not all(fault.symbols or fault.kind == "audit" for fault in faults):
+            if objects.blocking_links or not all(fault.symbols or fault.kind == "audit" for fault in faults):
                 return result  # stubs of its objects would hide a fault that is not in their symbols
         shards.save_symbols(objects, plan, self.runner.task.folder)
         return result
@@ -108,30 +108,30 @@ class _FaultSearch:
     def _search(self) -> ComponentResult:
         """Compiles in batches that double, and links after each one that could change the answer."""
         objects, size, last = self.objects, self.runner.job.jobs, None
-        self._afford(objects.lacking)
+        self._add_if_affordable(objects.blocking_links)
         while True:
             batch = self._batch(size, last.deciding if last else ()) if self._left > 0 else []
-            lacked, compiled = bool(objects.lacking), self._compile(batch)
+            was_blocked, compiled = bool(objects.blocking_links), self._compile(batch)
             differs = objects.take_compiled()
             if not compiled.ok and not ran_out(compiled):
                 return failure(compiled.findings)
-            if last is None or differs or lacked or last.doubtful or not objects.unchecked:
+            if last is None or differs or was_blocked or last.doubtful or not objects.unchecked:
                 last = self._link()
             if last.certain:
                 return ComponentResult("will-fail", findings=last.certain)
-            if not (objects.unchecked or objects.lacking or last.doubtful):
+            if not (objects.unchecked or objects.blocking_links or last.doubtful):
                 return ComponentResult("no-fault-found")
             spent = ran_out(compiled) or self._left <= 0
             if objects.unchecked:
                 goes_on = bool(last.deciding or set(objects.unchecked) - self.elsewhere)
             else:  # where stubs leave a doubt, a small build can remove it by doing without them
-                goes_on = self._afford(objects.stubbed)
+                goes_on = self._add_if_affordable(objects.stubbed)
             if spent or not goes_on:
                 return self._incomplete(last.doubtful)
             size *= 2
 
     def _batch(self, size: int, deciding: Sequence[Edge]) -> list[Edge]:
-        """Edited files, and those that can remove a doubt, do not wait for one that is merely stale."""
+        """Edited files, and objects that decide a doubtful fault, go before those that are merely stale."""
         unchecked, urgent = self.objects.unchecked, set(deciding)
         first = [edge for edge in unchecked if edge in self.objects.edited]
         decisive = [edge for edge in unchecked if edge in urgent]
@@ -159,23 +159,24 @@ class _FaultSearch:
             self.objects.remove(set(batch) - made(graph))
         return done
 
-    def _link(self) -> Sorted:
+    def _link(self) -> LinkFaults:
         """A failure must hold if the linker discards all that stubs refer to, and a pass if it discards none."""
         objects, seconds = self.objects, max(self._left, 0) + LINK_SECONDS
-        if objects.lacking:
-            return Sorted()
+        if objects.blocking_links:
+            return LinkFaults()
         findings = self.trial.findings(seconds, anchored=False)
         # The audit's own findings, such as a missing kernel, say nothing while some objects are unchecked.
-        found = self.judge.sort([one for one in findings if one.kind != "audit" or not objects.unchecked])
-        if self.trial.collects_garbage and objects.stubbed and not (found.certain or found.doubtful):
-            return Sorted(doubtful=[] if objects.unchecked else self.trial.findings(seconds, anchored=True))
+        found = self.judge.classify([one for one in findings if one.kind != "audit" or not objects.unchecked])
+        is_clean = not (found.certain or found.doubtful or objects.unchecked)
+        if is_clean and self.trial.collects_garbage and objects.stubbed:
+            return LinkFaults(doubtful=self.trial.findings(seconds, anchored=True))
         return found
 
-    def _afford(self, edges: Sequence[Edge]) -> bool:
+    def _add_if_affordable(self, edges: Sequence[Edge]) -> bool:
         """Adds these to the objects to compile, if the budget is likely to cover them all."""
         if not edges or self.objects.cost(edges) / self.runner.job.jobs > self._left:
             return False
-        self.objects.distrust(edges)
+        self.objects.add_to_compile(edges)
         self.elsewhere.difference_update(edges)
         return True
 
@@ -186,12 +187,12 @@ class _FaultSearch:
             reasons.append(f"{budget} ran out with {counted(len(left), 'stale object')} to go")
         if others := self.elsewhere.intersection(objects.unchecked):
             reasons.append(f"other shards have {counted(len(others), 'stale object')}; `report` merges the verdicts")
-        causes = dict.fromkeys(objects.indispensable[edge] for edge in objects.lacking)
+        causes = dict.fromkeys(objects.without_stub[edge] for edge in objects.blocking_links)
         reasons += [f"the budget is too small for the objects that can have no stub: {one}" for one in list(causes)[:3]]
         if not objects.unchecked:  # old and new objects seldom fit together, so until then their faults say nothing
             if doubtful and self.trial.collects_garbage:
                 reasons.append("with --gc-sections, the linker may discard a reference that a stub keeps")
             reasons += [f"not certain: {finding.message}" for finding in doubtful[:3]]
-        links = "no link" if objects.lacking else "the links with no certain result" if doubtful else "all links"
+        links = "no link" if objects.blocking_links else "the links with no certain result" if doubtful else "all links"
         reasons.append(account(objects, links, self.runner.job.jobs))
         return ComponentResult("incomplete", reasons, remaining=remaining(objects))

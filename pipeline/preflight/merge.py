@@ -118,7 +118,7 @@ def _of_shards(part: ComponentPrediction, shards: Sequence[ShardPart], others: S
 
 
 def _links_hold(shards: Sequence[ShardPart]) -> bool:
-    """Whether it follows from the shards' links that all their objects link together."""
+    """Whether the shards' separate links prove that all their objects link together."""
     if not all(shard.linked for shard in shards):
         return False
     changed = {name for shard in shards for name in shard.changed}

@@ -1,4 +1,4 @@
-"""The objects of a preflight: which are real, which have a true stub, and which are still unchecked."""
+"""The objects of a preflight: which are compiled, which have an up-to-date stub, and which are still unchecked."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -48,9 +48,9 @@ class PreflightObjects:
         self.stale = stale_objects(tree, inventory)
         self.edited = {one.edge for one in self.stale if one.edited}
         self._to_compile = dict.fromkeys(one.edge for one in self.stale)
-        self._by_shards: set[Edge] = set()  # compiled on other runners, so their stubs are true
+        self._by_shards: set[Edge] = set()  # compiled on other runners, so their stubs are up to date
         self.real = {edge for edge in restored if edge.is_object and edge not in self._to_compile}
-        self.indispensable = dict(self._without_stub())  # with the reason
+        self.without_stub = dict(self._find_without_stub())  # with the reason
         self.take_compiled()
 
     @property
@@ -63,9 +63,9 @@ class PreflightObjects:
         return [edge for edge in self.shapes if edge not in self.real]
 
     @property
-    def lacking(self) -> list[Edge]:
-        """The indispensable objects that are not real yet. No link means anything until there are none."""
-        return [edge for edge in self.indispensable if edge not in self.real]
+    def blocking_links(self) -> list[Edge]:
+        """The objects that can have no stub and are not compiled yet. Nothing is linked until there are none."""
+        return [edge for edge in self.without_stub if edge not in self.real]
 
     @property
     def checked(self) -> Checked:
@@ -76,7 +76,7 @@ class PreflightObjects:
         """The seconds that compiling them took in the inventory's build."""
         return round(sum(map(self.seconds.__getitem__, edges)), 3)
 
-    def distrust(self, edges: Collection[Edge]) -> None:
+    def add_to_compile(self, edges: Collection[Edge]) -> None:
         self._to_compile |= dict.fromkeys(sorted(edges, key=self.seconds.__getitem__))
         self._by_shards.difference_update(edges)
 
@@ -84,7 +84,7 @@ class PreflightObjects:
         self._to_compile = dict.fromkeys(edges) | self._to_compile
 
     def take_symbols(self, compiled: Mapping[str, ObjectSymbols[str]]) -> None:
-        """Of objects that shards compiled, by name."""
+        """Takes the symbols of the objects that shards compiled, by name."""
         for edge in self.unchecked:
             if shape := compiled.get(self.tree.name(edge.output)):
                 self.shapes[edge] = shape
@@ -123,7 +123,7 @@ class PreflightObjects:
         parts = closure([link], lambda edge: self.graph.makers(edge.inputs) if edge is link or edge.is_archive else ())
         return [edge for edge in parts if edge.is_object]
 
-    def _without_stub(self) -> Iterator[tuple[Edge, str]]:
+    def _find_without_stub(self) -> Iterator[tuple[Edge, str]]:
         for edge, shape in self.shapes.items():
             if shape is None and edge not in self._to_compile:
                 yield edge, "their symbols are not final, or they are not for x86-64"

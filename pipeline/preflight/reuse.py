@@ -43,7 +43,7 @@ def _unchanged(tree: BuildTree, inventory: Inventory, early: Sequence[Edge]) -> 
 
 
 def _has_side_files(tree: BuildTree, inventory: Inventory, edges: Collection[Edge]) -> bool:
-    """It is not known which generator wrote which, so they come back only if none of those generators runs."""
+    """Undeclared outputs have no known generator, so they are restored only if no possible one runs again."""
     names = {tree.name(edge.output) for edge in edges}
     return all(name in names and step.kept for name, step in inventory.steps.items() if step.wrote_side_files)
 

@@ -21,7 +21,7 @@ def plan_of(objects: PreflightObjects, inputs: str) -> str:
 
 def shares(objects: PreflightObjects, count: int) -> list[set[Edge]]:
     """Splits the stale objects by cost. Edited files and objects with no stub are left out: all shards compile them."""
-    rest = (one.edge for one in objects.stale if not one.edited and one.edge not in objects.indispensable)
+    rest = (one.edge for one in objects.stale if not one.edited and one.edge not in objects.without_stub)
     edges = [edge for edge in rest if objects.shapes[edge]]
     edges.sort(key=lambda edge: (-objects.seconds[edge], edge.output))
     return [set(edges[number::count]) for number in range(count)]

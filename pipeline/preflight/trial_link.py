@@ -20,7 +20,7 @@ from pipeline.store.entries import empty_folder
 MAY_NOT_SHIP = "audit-unresolved-in-a-new-library"
 
 
-class Trial:
+class TrialLink:
     def __init__(self, runner: StepRunner, objects: PreflightObjects, done: Collection[Edge], earlier: Path) -> None:
         """`done` are the edges that have run. The audit in `earlier` lists the binaries that the last build shipped."""
         self._runner, self._objects, self._graph, self._job = runner, objects, objects.graph, runner.job

@@ -20,7 +20,7 @@ from pipeline.stages.base import Task
 def is_unchanged(
     task: Task, key: str | None, inventory: Inventory, run: RunFolder, before: CellRecord, unchanged: Collection[str]
 ) -> bool:
-    """`unchanged` are the cell's earlier components of which this was true."""
+    """`unchanged` names the cell's earlier components that were found unchanged."""
     then = {part.name: part for part in before.components}
     if then[task.name].status != "passed" or not _outside_files_match(task, inventory):
         return False

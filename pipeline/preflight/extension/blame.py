@@ -1,4 +1,4 @@
-"""Whose fault a compile error is: the project's, or that of what stands in for a ROCm machine."""
+"""Decides whether a compile error is the project's, or comes from the substitute toolchain and torch."""
 
 import posixpath
 import re

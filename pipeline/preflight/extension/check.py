@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from pipeline.binaries import checks
 from pipeline.config.matrix import Expect
 from pipeline.plan.cells import Cell
 from pipeline.preflight.extension.capture import Captured, capture
-from pipeline.preflight.extension.compiling import Copy
+from pipeline.preflight.extension.compiling import HipifiedCopy, Outcome
 from pipeline.preflight.extension.passes import Pass, passes_of
 from pipeline.preflight.extension.toolchain import ExtensionToolchain
 from pipeline.preflight.results import ComponentResult
@@ -26,9 +26,7 @@ from pipeline.runtime.steps import CellOutput
 from pipeline.store.entries import empty_folder
 from pipeline.text import listed
 
-_Key = tuple[str, Pass]
-_Outcomes = dict[_Key, Finding | str | None]
-_Kernels = dict[_Key, list[Kernel] | None]
+_Key = tuple[str, Pass]  # with the identity of the copy that it compiles
 
 
 @dataclass
@@ -43,7 +41,7 @@ class Extension:
     has_gpu: bool  # what setup.py is told
     captured: Captured = field(default_factory=Captured)
     objects: list[list[_Key]] = field(default_factory=list)  # the passes of each, the host's first
-    copy: Copy = field(init=False)
+    copy: HipifiedCopy = field(init=False)
 
     @property
     def expect(self) -> Expect:
@@ -59,8 +57,6 @@ def check_extensions(
 ) -> list[ComponentResult]:
     """A finding's `input` is relative to the folder of the run."""
     jobs = [_job(context, matrix, extension) for extension in extensions]
-    outcomes: _Outcomes = {}
-    kernels: _Kernels = {}
     with ExitStack() as locks:
         for name in sorted(job.root.name for job in jobs):
             locks.enter_context(context.store.lock(name))
@@ -68,14 +64,14 @@ def check_extensions(
             lambda pair: _configure(context, *pair), zip(extensions, jobs, strict=True), context.resources.cores
         )
         deadline = time.monotonic() + (math.inf if budget is None else budget)
-        hosts = [(extension, keys[0]) for extension in extensions for keys in extension.objects]
-        outcomes |= _run(context, hosts, deadline, kernels)
+        # The first extension that has a pass runs it, and keeps its log and its object.
+        owners = {key: each for each in reversed(extensions) for keys in each.objects for key in keys}
+        objects = [keys for extension in extensions for keys in extension.objects]
+        outcomes = _run(context, {host: owners[host] for host, *_ in objects}, deadline)
         # The host's pass parses the kernels too, so what fails there would fail again for every target.
-        sound = [(each, keys) for each in extensions for keys in each.objects if outcomes[keys[0]] is None]
-        outcomes |= _run(
-            context, [(extension, key) for extension, keys in sound for key in keys[1:]], deadline, kernels
-        )
-        return [_result(extension, outcomes, kernels) for extension in extensions]
+        devices = (key for host, *keys in objects if outcomes[host] is None for key in keys)
+        outcomes |= _run(context, {key: owners[key] for key in devices}, deadline)
+        return [_result(extension, outcomes, owners) for extension in extensions]
 
 
 def _job(context: Context, matrix: str, extension: Extension) -> Job:
@@ -94,46 +90,39 @@ def _configure(context: Context, extension: Extension, job: Job) -> None:
     captured = extension.captured = capture(toolchain, job, extension.output, has_gpu=extension.has_gpu)
     wanted = rocm.version if rocm and not (toolchain.torch and toolchain.torch.is_exact) else None
     other_rocm = wanted if wanted and wanted.split(".")[:2] != captured.hip.split(".")[:2] else None
-    copy = extension.copy = Copy(context, toolchain.executor, job, extension.output, other_rocm, toolchain.torch)
+    extension.copy = HipifiedCopy(context, toolchain.executor, job, extension.output, other_rocm, toolchain.torch)
     host_arch = next(iter(toolchain.cell.targets), "")
     extension.objects = [
-        [(copy.identity, run) for run in passes_of(command, job.cell.targets, host_arch)]
+        [(extension.copy.identity, run) for run in passes_of(command, job.cell.targets, host_arch)]
         for command in captured.commands
     ]
 
 
-def _run(context: Context, wanted: Sequence[tuple[Extension, _Key]], deadline: float, kernels: _Kernels) -> _Outcomes:
-    """The first extension that wants a pass runs it, and keeps its log. Adds to `kernels` where some are expected."""
-    owners: dict[_Key, Extension] = {}
-    for extension, key in wanted:
-        owners.setdefault(key, extension)
-
-    expecting = {key for extension, key in wanted if extension.expect.kernels and key[1].target}
-
-    def check(key: _Key) -> Finding | str | None:
+def _run(context: Context, owners: Mapping[_Key, Extension], deadline: float) -> dict[_Key, Outcome]:
+    def check(key: _Key) -> Outcome:
         context.stop_if_cancelled()
         owner = owners[key]
         owner.output.announce(f"compile {key[1].name}")
         outcome = owner.copy.check(key[1], deadline)
         if isinstance(outcome, Finding):
             outcome.input = f"cells/{owner.cell.id}/{outcome.input}"
-        elif outcome is None and key in expecting:
-            kernels[key] = owner.copy.kernels(key[1])
         return outcome
 
     workers = min((context.resources.jobs(owner.copy.job.component, 1) for owner in owners.values()), default=1)
     return dict(zip(owners, context.each(check, owners, workers), strict=True))
 
 
-def _result(extension: Extension, outcomes: _Outcomes, kernels: _Kernels) -> ComponentResult:
-    said = [[outcomes[key] for key in keys if key in outcomes] for keys in extension.objects]
-    told = [outcome for outcomes in said for outcome in outcomes]
-    findings = [structs.replace(each, cells=[extension.cell.id]) for each in told if isinstance(each, Finding)]
-    reasons = list(dict.fromkeys([*extension.captured.reasons, *(each for each in told if isinstance(each, str))]))
-    judged = sum(not any(isinstance(each, str) for each in outcomes) for outcomes in said)
-    checked = Checked(objects=len(said), stale=len(said), compiled=judged)
+def _result(
+    extension: Extension, outcomes: Mapping[_Key, Outcome], owners: Mapping[_Key, Extension]
+) -> ComponentResult:
+    by_object = [[outcomes[key] for key in keys if key in outcomes] for keys in extension.objects]
+    flat = [outcome for passes in by_object for outcome in passes]
+    findings = [structs.replace(each, cells=[extension.cell.id]) for each in flat if isinstance(each, Finding)]
+    reasons = list(dict.fromkeys([*extension.captured.reasons, *(each for each in flat if isinstance(each, str))]))
+    judged = sum(not any(isinstance(each, str) for each in passes) for passes in by_object)
+    checked = Checked(objects=len(by_object), stale=len(by_object), compiled=judged)
     if extension.expect.kernels and not (findings or reasons):
-        compiled = [kernels[key] for keys in extension.objects for key in keys[1:]]
+        compiled = [owners[key].copy.kernels(key[1]) for keys in extension.objects for key in keys[1:]]
         if None in compiled:
             reasons.append("its kernels get their code only when it is linked, so 'expect.kernels' is not checked")
         else:
@@ -141,7 +130,7 @@ def _result(extension: Extension, outcomes: _Outcomes, kernels: _Kernels) -> Com
     if findings:
         return ComponentResult("will-fail", findings=findings, checked=checked)
     if not extension.captured.reasons:
-        reasons += _left_out(extension)
+        reasons += _missing_targets(extension)
     return ComponentResult("incomplete" if reasons else "no-fault-found", reasons, checked=checked)
 
 
@@ -153,8 +142,8 @@ def _missing_kernels(extension: Extension, kernels: list[Kernel]) -> list[Findin
     return [structs.replace(each, cells=[extension.cell.id], component=extension.name) for each in found]
 
 
-def _left_out(extension: Extension) -> list[str]:
-    """A build that quietly has no kernels compiles very well."""
+def _missing_targets(extension: Extension) -> list[str]:
+    """Detects a setup.py that leaves out its GPU sources, since the rest would compile without an error."""
     built = {run.target for keys in extension.objects for _, run in keys}
     missing = [target for target in extension.cell.targets if target not in built]
     if not missing or not extension.expect.targets:

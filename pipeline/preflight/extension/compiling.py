@@ -22,8 +22,10 @@ from pipeline.runtime.steps import CellOutput, run_steps
 from pipeline.sources.trees import walk
 from pipeline.store.digests import digest
 
-# The builder's notes of its commands, which name the targets and which no compiler reads.
+# These list the builder's commands. They differ between targets, and no compiler reads them.
 _GRAPH_FILES = ("build.ninja", "compile_commands.json")
+
+Outcome = Finding | str | None  # the project's fault, why the pass cannot be judged, or None if it compiles
 
 
 def _label(run: Pass) -> str:
@@ -31,7 +33,7 @@ def _label(run: Pass) -> str:
 
 
 @dataclass
-class Copy:
+class HipifiedCopy:
     """A project in its workspace, after setup.py has run."""
 
     context: Context
@@ -53,8 +55,7 @@ class Copy:
         tools = self.executor.identity, job.cell.toolchain.env, [str(path) for path in job.needs.values()]
         return digest(tree, job.name, job.component.env, self.other_rocm, tools)
 
-    def check(self, run: Pass, deadline: float) -> Finding | str | None:
-        """The project's fault, or why there is no telling, or None if it compiles."""
+    def check(self, run: Pass, deadline: float) -> Outcome:
         if time.monotonic() >= deadline:
             return "the budget ran out"
         step = self._compile(run, _label(run), run.source, deadline)
@@ -69,15 +70,16 @@ class Copy:
             project = Project(root, run.directory, self.files, run.include_folders, self.torch)
             lines = log.read_text("utf-8", "replace").split("\n")
             blamed = blame(error, lines, project, lambda: self._control(run, project, log, deadline), self.other_rocm)
+        source = Location(project.own(run.source) or run.source)
         if isinstance(blamed, str):
-            return f"{self._in_cuda(Location(project.own(run.source) or run.source))} is not judged: {blamed}"
-        return self._finding(error, blamed, Location(project.own(run.source) or run.source))
+            return f"{self._before_hipify(source)} is not judged: {blamed}"
+        return self._finding(error, blamed, source)
 
     def object_of(self, run: Pass) -> Path:
         return self.job.folders["out"].path / f"{_label(run)}.o"
 
     def kernels(self, run: Pass) -> list[Kernel] | None:
-        """Those in the object of a pass that compiled. None if it holds no machine code, as with -fgpu-rdc."""
+        """The kernels in the object of a pass that compiled. None if it holds no machine code, as with -fgpu-rdc."""
         try:
             (found,) = audit([self.object_of(run)])
         except (BadInput, ValueError):
@@ -105,14 +107,15 @@ class Copy:
         return self.executor.run(step, log.with_stem(name)).ok
 
     def _finding(self, error: Finding, blamed: Blamed, source: Location) -> Finding:
-        met = blamed.place or source
-        place = self._in_cuda(met)
-        told = [f"The compiler met it at {met}, which hipify made from this file."] if met != place else []
-        told += [blamed.why] if blamed.why else []
+        seen_at = blamed.place or source
+        place = self._before_hipify(seen_at)
+        explanation = [blamed.why] if blamed.why else []
+        if seen_at != place:
+            explanation.insert(0, f"The compiler met it at {seen_at}, which hipify made from this file.")
         later = [line for line in error.follow_on if "error: " in line]  # not hipcc's echo of our command
-        return structs.replace(error, location=place, explanation=told, follow_on=later, component=self.job.name)
+        return structs.replace(error, location=place, explanation=explanation, follow_on=later, component=self.job.name)
 
-    def _in_cuda(self, place: Location) -> Location:
+    def _before_hipify(self, place: Location) -> Location:
         def read(path: str) -> str | None:
             file = self.job.folders["src"].path / path
             return file.read_text("utf-8", "replace") if file.is_file() else None

@@ -1,4 +1,4 @@
-"""From captured commands to the compiler runs that check them, cut so that targets share all that they can."""
+"""Splits captured commands into host and device passes, so that all targets share one host pass."""
 
 import posixpath
 import re

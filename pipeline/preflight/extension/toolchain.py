@@ -47,10 +47,9 @@ def open_toolchain(user: CellWork, torch: Source | None) -> ExtensionToolchain:
     if torch:
         headers = headers.model_copy(update={"source": _above_package(torch)})
         cell = replace(cell, components={**cell.components, TORCH: headers})
-    if context.trees.read(fetched(context, headers).tree, _BUILDER) is None:
-        raise BadInput(
-            f"{fetched(context, headers).location} is not a torch wheel or installation: it has no {_BUILDER}"
-        )
+    source = fetched(context, headers)
+    if context.trees.read(source.tree, _BUILDER) is None:
+        raise BadInput(f"{source.location} is not a torch wheel or installation: it has no {_BUILDER}")
     work = CellWork(context, matrix, replace(cell, components={TORCH: headers}), user.folder)
     work.output = user.output
     prepare_cells(context, [work])
@@ -61,15 +60,15 @@ def open_toolchain(user: CellWork, torch: Source | None) -> ExtensionToolchain:
 
 
 def toolchain_with_headers(work: CellWork, headers: str, source: TorchSource) -> ExtensionToolchain:
-    """The cell's own, unless its ROCm comes from pip: that exists only inside the environment of a build."""
+    """Uses the cell's compilers, unless its ROCm comes from pip and so exists only in a build's environment."""
     context, own = work.context, work.cell.toolchain
-    if is_the_cells := not sdk.rocm_packages(work.cell):
+    if is_exact := not sdk.rocm_packages(work.cell):
         env, path = sdk.sdk_environment(work.cell) | own.env, [*sdk.sdk_path(work.cell), *own.path]
         cell = replace(work.cell, toolchain=own.model_copy(update={"env": env, "path": path}))
     else:
         cell = _pinned_cell(context)
-    executor = context.toolchains.ready(work.cell if is_the_cells else cell).executor
-    return ExtensionToolchain(cell, executor, _folders(context, headers), replace(source, is_exact=is_the_cells))
+    executor = context.toolchains.ready(work.cell if is_exact else cell).executor
+    return ExtensionToolchain(cell, executor, _folders(context, headers), replace(source, is_exact=is_exact))
 
 
 def _pinned_cell(context: Context) -> Cell:
