@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from pipeline.binaries.names import demangle, qualified_name
+from pipeline.binaries.symbols import read_symbols
 from pipeline.inventory.object_symbols import each_symbol, shape_of
 from pipeline.plan.cells import Cell
 from pipeline.plan.expand import needed_by
@@ -19,6 +21,7 @@ from pipeline.stages.cell_work import CellWork
 from pipeline.text import listed
 
 _INSTALLED = "/site-packages/torch/include/"
+_LINKED = ("c10", "c10_hip", "torch", "torch_cpu", "torch_hip", "torch_python")  # by torch's builder of extensions
 # These come from the C++ and HIP runtimes, and which of them an object needs depends on the compiler.
 _OF_RUNTIMES = re.compile(r"_Z(?:T[VIST])?N?K?(?:S[tabdios]|10__cxxabiv1)|_Z[nd]|__|_Unwind_|_GLOBAL_")
 
@@ -34,6 +37,12 @@ def torch_of(cell: Cell, name: str) -> str | None:
     if cell.components[name].recipe != "torch-extension" or cell.system != "linux" or cell.backend == "cuda":
         return None
     return next((need for need in needed_by(cell, [name]) if cell.components[need].recipe == "pytorch"), None)
+
+
+def linked_exports(folder: Path) -> set[str]:
+    """`folder` has torch's libraries as they were linked from stubs."""
+    files = (folder / f"lib{name}.so" for name in _LINKED)
+    return {symbol for file in files if file.is_file() for symbol in read_symbols(file).defined}
 
 
 def extension_against(work: CellWork, name: str, torch: ChangedTorch) -> Extension:
@@ -69,11 +78,13 @@ def _with_symbols_checked(
         return replace(result, verdict="incomplete", reasons=[reason])
     of_torch = [then.shape_of(output) for output in then.objects]
     elsewhere = _needed([own.shape_of(output) for output in own.objects]) - _exported(of_torch)
-    missing = _needed(shapes) - _exported(now.symbols) - elsewhere
-    if lost := sorted(missing & _exported(of_torch, "strong")):
+    missing = _needed(shapes) - now.exports - elsewhere
+    # One that an object still defines may have come from another library all along, so it is only a doubt.
+    doubtful = missing & _exported(now.symbols, "strong")
+    if lost := sorted((missing - _exported(now.symbols)) & _exported(of_torch, "strong")):
         return replace(result, verdict="will-fail", findings=[_lost(demangle(one), extension, torch) for one in lost])
-    if missing := {symbol for symbol in missing if not _OF_RUNTIMES.match(symbol)}:
-        reason = f"it compiles, but needs {listed(sorted(map(demangle, missing)))}, which {torch} does not define"
+    if missing := doubtful | {symbol for symbol in missing if not _OF_RUNTIMES.match(symbol)}:
+        reason = f"it compiles, but needs {listed(sorted(map(demangle, missing)))}, which {torch} does not export"
         return replace(result, verdict="incomplete", reasons=[reason])
     return result
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.inventory.ninja import Unlisted
 from pipeline.inventory.tree import read_graph
-from pipeline.preflight.chain import torch_of
+from pipeline.preflight.chain import linked_exports, torch_of
 from pipeline.preflight.examine import Scope, examine
 from pipeline.preflight.ninja_subset import StepRunner
 from pipeline.preflight.results import ComponentResult, failure, incomplete
@@ -29,7 +29,11 @@ def check_component(
     # Only a search that got past the generators counts objects.
     installing = InstallHeaders(lambda: is_needed and bool(predict.result and predict.result.checked.objects))
     done = run_stages(task, [*build_stages_with(predict), installing])
-    return replace(predict.result, headers=installing.tree) if predict.result else failure(done.findings)
+    if not predict.result:
+        return failure(done.findings)
+    if is_needed and predict.result.verdict == "no-fault-found":
+        predict.result.exports = linked_exports(task.job.folders["out"].path)
+    return replace(predict.result, headers=installing.tree)
 
 
 @dataclass

@@ -22,6 +22,7 @@ class ComponentResult:
     shard: ShardPart | None = None
     inputs: str = ""  # a digest of what it was checked with, apart from its sources
     symbols: list[ObjectSymbols[str] | None] = field(default_factory=list)  # of each object, as far as it is known
+    exports: set[str] = field(default_factory=set)  # of the libraries that a torch links extensions with
     headers: str | None = None  # the tree of a torch's installed headers
 
 

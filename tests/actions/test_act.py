@@ -87,7 +87,6 @@ def act(tmp_path, github):  # noqa: F811
         for line in (line for line in lines if "jobResult" in line and line["jobID"] != "rocm"):
             results[line["jobID"]].append(line["jobResult"])
         log = "".join(f"{line.get('job')}: {line['msg'].rstrip()}\n" for line in lines) + done.stderr
-        (tmp_path / f"act-{run_id}.log").write_text(log)
         return results, log, artifacts
 
     return run

@@ -53,3 +53,9 @@ def test_with_an_inventory_audio_passes_only_if_torch_keeps_its_headers_and_symb
     left_out = forks.edit("CMakeLists.txt", library, f"list(FILTER cpu_sources EXCLUDE REGEX Scale)\n{library}")
     parts, findings = preflight(matrix, left_out, *inventory)
     assert [(each["component"], each["symbols"]) for each in findings] == [("audio", ["torch_scale"])], parts
+
+    install = "install(TARGETS torch_cpu"
+    script = "target_link_options(torch_cpu PRIVATE -Wl,--version-script=${CMAKE_SOURCE_DIR}/hide.map)"
+    hidden = forks.edit("CMakeLists.txt", install, f"{script}\n{install}") | {"hide.map": "{ local: torch_scale; };"}
+    parts, _ = preflight(matrix, hidden, *inventory)
+    assert parts["audio"]["reasons"] == ["it compiles, but needs torch_scale, which torch does not export"], parts
