@@ -1,5 +1,6 @@
 """One component of one cell: its folders, and the steps that a recipe writes for it."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,11 @@ from pipeline.store.digests import digest, file_digest
 
 WORK_VARIABLE = "ROCM_PIPELINE_WORK"
 SCRIPTS = Path(__file__).resolve().parent / "scripts"
+_resolved = functools.cache(Path.resolve)  # every job asks, and each answer costs a system call for each folder
 
 
 def work_root(cache: Path) -> Path:
-    return Path(os.environ.get(WORK_VARIABLE) or cache / "work").resolve()
+    return _resolved(Path(os.environ.get(WORK_VARIABLE) or cache / "work").absolute())
 
 
 def workspace(cache: Path, *purpose: object) -> Path:

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
 
@@ -46,8 +46,18 @@ class BuildRequest:
     until: Literal["configure"] | None = None
     arguments: list[str] = field(default_factory=list)
 
-    def selected(self, matrix: Matrix | None = None) -> list[Cell]:
-        return select(plan_cells(matrix or self.matrix), self.cells, self.components)
+    @cached_property
+    def planned(self) -> list[Cell]:
+        return plan_cells(self.matrix)
+
+    def selected(self) -> list[Cell]:
+        return select(self.planned, self.cells, self.components)
+
+    def unpatched(self) -> "BuildRequest":
+        matrix = self.matrix
+        for name in matrix.components:
+            matrix = matrix.with_component(name, patches=[])
+        return replace(self, matrix=matrix)
 
 
 def named_baseline(given: str | None, matrix: Matrix) -> RunFolder | Literal["unpatched"] | None:
@@ -96,9 +106,11 @@ def _build(context: Context, request: BuildRequest, progress: Progress) -> Finis
     ]
     for work in works:
         work.until = request.until
-    run = _start_record(context, request, matrix, folder, works)
-    before = _baseline_works(context, request, folder, progress)
-    baseline_run = _start_record(context, request, before[0].matrix, folder.baseline, before) if before else None
+    run, before, baseline_run = _start_record(context, request, folder, works), [], None
+    if request.baseline == UNPATCHED:
+        unpatched = request.unpatched()
+        before = _baseline_works(context, unpatched, folder, progress)
+        baseline_run = _start_record(context, unpatched, folder.baseline, before)
     for work in works + before:
         work.reuse = request.reuse
     if earlier:
@@ -155,23 +167,21 @@ def _fetch_all(context: Context, cells: Sequence[Cell]) -> None:
         raise MachineError.of(dict.fromkeys(problem for fault in faults for problem in fault))
 
 
-def _start_record(
-    context: Context, request: BuildRequest, matrix: Matrix, folder: RunFolder, works: Sequence[CellWork]
-) -> Run:
+def _start_record(context: Context, request: BuildRequest, folder: RunFolder, works: Sequence[CellWork]) -> Run:
     """Writes the planned record immediately, so that a run that is killed reads as incomplete."""
     selected = {work.cell.id: work.cell for work in works}
     run = Run(
-        matrix=matrix.name,
+        matrix=request.matrix.name,
         inputs="",
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         arguments=request.arguments,
         unselected=[
-            cell.id for cell in requested(plan_cells(matrix), request.components) if selected.get(cell.id) != cell
+            cell.id for cell in requested(request.planned, request.components) if selected.get(cell.id) != cell
         ],
         cells=[work.record for work in works],
     )
     folder.write(compute_verdict(run))
-    run.inputs = keep_inputs(context, matrix, folder)
+    run.inputs = keep_inputs(context, request.matrix, folder)
     folder.write(run)
     return run
 
@@ -183,20 +193,13 @@ def _keep_finished(run: Run, works: Sequence[CellWork]) -> None:
 
 
 def _baseline_works(context: Context, request: BuildRequest, folder: RunFolder, progress: Progress) -> list[CellWork]:
-    if request.baseline != UNPATCHED:
-        return []
-    matrix = request.matrix
-    for name in matrix.components:
-        matrix = matrix.with_component(name, patches=[])
-
     def announce(cell: Cell, text: str) -> None:
         progress.stage(cell.id, f"{text} (unpatched baseline)")
 
+    matrix, baseline = request.matrix, folder.baseline
     return [
-        CellWork(
-            context, matrix, cell, folder.baseline, partial(announce, cell), for_baseline=True, testing=Testing(folder)
-        )
-        for cell in request.selected(matrix)
+        CellWork(context, matrix, cell, baseline, partial(announce, cell), for_baseline=True, testing=Testing(folder))
+        for cell in request.selected()
     ]
 
 
