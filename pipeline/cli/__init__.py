@@ -46,6 +46,12 @@ class _Parser(argparse.ArgumentParser):
         raise BadInput(f"{message} (see '{self.prog} --help')")
 
 
+def positive(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 up")
+    return int(text)
+
+
 def run_and_exit() -> NoReturn:
     """Runs `main` with less garbage collection, since start-up makes over 100,000 objects that live to the end."""
     gc.set_threshold(250_000)

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
+from pipeline.cli import positive
 from pipeline.cli.output import print_json, progress, say
-from pipeline.cli.runs import positive
 from pipeline.errors import BadInput, Exit
 from pipeline.record.folder import RunFolder
 from pipeline.report.comment import comment_markdown, comment_marker

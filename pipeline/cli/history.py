@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
+from pipeline.cli import positive
 from pipeline.cli.output import print_json, progress, say
 from pipeline.cli.subcommands import Subcommand
 from pipeline.errors import BadInput, Exit
@@ -35,15 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     show.add_argument(
         "--html", nargs="?", const=True, type=Path, metavar="FILE", help="also write a page (default: FILE.html)"
     )
-    prune.add_argument("--keep", type=_count, metavar="N", help="keep the newest N runs")
+    prune.add_argument("--keep", type=positive, metavar="N", help="keep the newest N runs")
     prune.add_argument("--before", metavar="DATE", help="keep the runs from this ISO date on")
     recover.add_argument("name", metavar="NAME", help="the `name` that build.yml was given")
-
-
-def _count(text: str) -> int:
-    if not text.strip().isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 up")
-    return int(text)
 
 
 def run(args: argparse.Namespace) -> Exit:

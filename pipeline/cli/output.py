@@ -15,7 +15,7 @@ JSON_FORMAT = 1
 def print_json(document: Mapping[str, object]) -> None:
     sys.stdout.flush()
     text = msgspec.json.encode(mask_record({"format": JSON_FORMAT, **document}))
-    sys.stdout.buffer.write(msgspec.json.format(text) + b"\n")
+    sys.stdout.buffer.writelines([msgspec.json.format(text), b"\n"])
     sys.stdout.buffer.flush()
 
 

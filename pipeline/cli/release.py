@@ -4,8 +4,8 @@ import argparse
 import re
 from pathlib import Path
 
+from pipeline.cli import positive
 from pipeline.cli.output import print_json, say
-from pipeline.cli.runs import positive
 from pipeline.errors import BadInput, Exit
 from pipeline.record.folder import RunFolder
 from pipeline.redaction import without_credentials

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from pipeline.cli import positive
 from pipeline.cli.output import print_json, progress
 from pipeline.errors import Exit
 from pipeline.report.actions import publish
@@ -39,12 +40,6 @@ def _history(text: str) -> Path:
 
     check_history(Path(text))
     return Path(text)
-
-
-def positive(text: str) -> int:
-    if not text.strip().isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number from 1 up")
-    return int(text)
 
 
 def show(finished: Finished, *, as_json: bool, more: dict[str, object] | None = None) -> Exit:

@@ -13,11 +13,16 @@ from pipeline.store.digests import digest, file_digest
 
 WORK_VARIABLE = "ROCM_PIPELINE_WORK"
 SCRIPTS = Path(__file__).resolve().parent / "scripts"
-_resolved = functools.cache(Path.resolve)  # every job asks, and each answer costs a system call for each folder
 
 
 def work_root(cache: Path) -> Path:
     return _resolved(Path(os.environ.get(WORK_VARIABLE) or cache / "work").absolute())
+
+
+@functools.cache
+def _resolved(path: Path) -> Path:
+    """Every job asks, and resolving costs a system call for each folder."""
+    return path.resolve()
 
 
 def workspace(cache: Path, *purpose: object) -> Path:
