@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 import os
 from collections.abc import Hashable
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -51,7 +52,7 @@ def fill_page(template: Path, data: object, **values: object) -> str:
     environment = Environment(
         auto_escape_callback=lambda _: "html",
         undefined_behavior="strict",
-        finalizer=_clean,
+        finalizer=_escaped,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -67,9 +68,9 @@ def fill_page(template: Path, data: object, **values: object) -> str:
     )
 
 
-def _clean(value: object) -> object:
-    """Logs come with colour codes."""
-    return printable(value) if type(value) is str else value
+def _escaped(value: object) -> object:
+    """Logs come with colour codes. MiniJinja's own escaping hides slashes, and so paths, from a search of the file."""
+    return safe(html.escape(printable(value))) if type(value) is str else value
 
 
 def _read(file: Path) -> str:
@@ -99,4 +100,4 @@ def _transitions(view: View) -> dict[str, object]:
         for shared in view.transitions
         for change in [shared.item]
     ]
-    return {"rows": rows, "values": list(map(_clean, values))}
+    return {"rows": rows, "values": [printable(value) if isinstance(value, str) else value for value in values]}

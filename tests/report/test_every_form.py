@@ -1,6 +1,5 @@
 """What the suites found reaches the terminal, Markdown and HTML alike."""
 
-import html
 from datetime import date
 
 import pytest
@@ -19,7 +18,7 @@ def told(request, folder, capsys):
         print_report(run, folder)
         terminal = capsys.readouterr().out
         text = terminal if request.param == "terminal" else (folder.path / request.param).read_text(encoding="utf-8")
-        return " ".join(html.unescape(text).replace("\\", "").split())
+        return " ".join(text.replace("\\", "").split())
 
     return render
 
