@@ -5,6 +5,7 @@ patches:
     sha256: 276ba50e36dfe30cb04d5d6338b7651cd9cd8ba5382b868d5f82c51480b313ba
     upstream: https://github.com/pytorch/pytorch/pull/167403
     remove_when: never; it is the worked example of a link failure on one platform
+    when: {backend: rocm}
     promises:
       symbols: [at::hip::detail::group_gemm_ck]
 

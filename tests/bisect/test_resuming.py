@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -19,7 +20,8 @@ def probed(progress):
 def test_it_resumes_without_judging_a_commit_twice(history, bisect, stop):
     ids, said = history.grow(8, {3: LINK_BREAK}), ""
     argv = [sys.executable, "-m", "pipeline", *history.command()]
-    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as process:
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's `&` has it ignored
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True, preexec_fn=interruptible) as process:
         for line in process.stderr:
             said += line
             if " of 4 commits: " in line:

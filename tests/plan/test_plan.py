@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.config.load import load_matrix
+from pipeline.config.load import find_matrix, load_matrix
 from pipeline.errors import BadInput
 from pipeline.plan.expand import plan_cells, select
 from tests.config.samples import COMMIT, MATRIX, changed, with_axes
@@ -118,3 +118,8 @@ def test_a_selection_that_matches_nothing_is_refused(write, cli, option, word, m
     result = cli("plan", write(MATRIX), option, word)
     assert result.status == 2
     assert f"did you mean '{meant}'?" in result.err
+
+
+def test_the_cuda_matrix_carries_no_promise_about_rocm_code_which_would_stop_its_gate():
+    (cell,) = plan_cells(load_matrix(find_matrix("cuda")))
+    assert [patch.name for patch in cell.components["kernels"].patches if patch.promises] == []
