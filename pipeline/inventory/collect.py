@@ -45,15 +45,24 @@ def keep_inventory(
 
 
 def _worth_keeping(tree: BuildTree, inventory: Inventory) -> Iterator[str]:
-    """What preflight reuses, and the project's headers, whose old text shows what a change touched."""
+    """What preflight reuses, and the headers that compilers listed, whose old text shows what a change touched."""
     yield from inventory.side_files
     for edge in tree.graph.edges:
         if (step := inventory.steps.get(tree.name(edge.output))) and step.kept:
             yield from map(tree.name, edge.outputs)
-    for name, digest in inventory.digests.items():
-        is_header = digest and not (tree.is_outside(name) or is_installed(name) or name.endswith((*SOURCES, ".cmake")))
+    listed = set[int]().union(*(entry.inputs for entry in inventory.objects.values()))
+    for name in map(inventory.names.__getitem__, listed):
+        is_header = inventory.digests[name] and not (
+            tree.is_outside(name) or is_installed(name) or name.endswith((*SOURCES, ".cmake"))
+        )
         if is_header and (file := tree.file(name)) and file.stat().st_size <= _LARGEST_HEADER:
             yield name
+
+
+def _probed(text: bytes) -> list[str]:
+    """The files that it asks about or embeds. The pattern has no fixed start, so it is slow, and few files need it."""
+    may_probe = b"has_" in text or b"HAS_" in text or b".inc" in text
+    return [name.decode(errors="replace") for name in _PROBE.findall(text)] if may_probe else []
 
 
 class _InventoryBuilder:
@@ -94,8 +103,8 @@ class _InventoryBuilder:
             self._number(file)
             if (text := self._tree.read(file)) is None and not self._tree.is_outside(file):
                 self._lost.add(file)
-            if probed := _PROBE.findall(text or b""):
-                self._probing[file] = {base_name(name.decode(errors="replace")) for name in probed}
+            if probed := _probed(text or b""):
+                self._probing[file] = set(map(base_name, probed))
         shape = shape_of(self._tree.graph.folder / edge.output)
         watched = {name for file in self._probing.keys() & inputs.keys() for name in self._probing[file]}
         if (shape and shape.kernels) or _FOR_A_GPU.search(edge.command):
@@ -125,8 +134,7 @@ class _InventoryBuilder:
 
     def _find_includable(self, file: str) -> list[Included]:
         text = self._tree.read(file) or b""
-        probed = (self._includes.resolve(name.decode(errors="replace")) for name in _PROBE.findall(text))
-        return [*self._includes.of_file(file, text), *probed]
+        return [*self._includes.of_file(file, text), *map(self._includes.resolve, _probed(text))]
 
     def _number(self, name: str) -> int:
         return self._numbers.setdefault(name, len(self._numbers))

@@ -17,7 +17,7 @@ Included = tuple[str, list[str]]  # a base name, and the files of the tree that 
 class Includes:
     def __init__(self, tree: BuildTree) -> None:
         self._tree = tree
-        self._found: dict[str, list[str]] = {}
+        self._found: dict[str, Included] = {}
 
     def of_file(self, file: str, text: bytes) -> Iterator[Included]:
         """A string that a macro stands for counts too, since any file may go on to include it."""
@@ -33,10 +33,10 @@ class Includes:
 
     def resolve(self, written: str) -> Included:
         """The files that an include could mean, whatever the search path."""
-        path = written.replace("\\", "/")
         if written not in self._found:
+            path = written.replace("\\", "/")
             ending = "/" + _UPWARDS.sub("", posixpath.normpath(path)).lower()
-            namesakes = self._tree.by_name.get(base_name(path), [])
+            namesakes = self._tree.by_name.get(name := base_name(path), [])
             # With no such path, the folder may be a symbolic link or a macro.
-            self._found[written] = [name for name in namesakes if name.lower().endswith(ending)] or namesakes
-        return base_name(path), self._found[written]
+            self._found[written] = name, [file for file in namesakes if file.lower().endswith(ending)] or namesakes
+        return self._found[written]
