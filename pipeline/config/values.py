@@ -112,7 +112,8 @@ parse_bytes = _quantity(
 )
 
 Scalar = Annotated[str, WithJsonSchema(_SCALAR)]
-Word = Annotated[Scalar, AfterValidator(str.strip)]
+# Given `str.strip` itself, pydantic parses its signature for each field, which adds 30 ms to every start.
+Word = Annotated[Scalar, AfterValidator(lambda text: text.strip())]
 Words = Annotated[list[Word], BeforeValidator(one_or_many), _ONE_OR_MANY]
 Name = Annotated[Word, _shaped(r"[A-Za-z0-9][\w.+-]{0,99}", "a name of letters, digits and . _ + -")]
 Variable = Annotated[Word, _shaped(r"[A-Za-z_][\w.:+-]*", "the name of an option or variable")]

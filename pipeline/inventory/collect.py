@@ -8,7 +8,7 @@ from pathlib import Path
 from pipeline.executors.base import Cancelled, Executor
 from pipeline.inventory.files import Files
 from pipeline.inventory.generated import list_generated
-from pipeline.inventory.includes import Included, Includes
+from pipeline.inventory.includes import Included, Includes, Written, written_in
 from pipeline.inventory.kept_files import write_kept_files
 from pipeline.inventory.ninja import Edge, NinjaGraph, Unlisted
 from pipeline.inventory.object_symbols import shape_of
@@ -21,6 +21,7 @@ from pipeline.record.inventory import Inventory, ObjectEntry, write_inventory
 _PROBE = re.compile(rb'(?:(?:has|HAS)_(?:include|INCLUDE|embed)\w*\s*\(|\.incbin|\.include)\s*\\?[<"]([^>"\\\n]+)')
 _FOR_A_GPU = re.compile(r"hipcc|nvcc|-x ?(?:hip|cu)|--(?:offload|cuda-gpu)-arch")
 _LARGEST_HEADER = 8 << 20
+_written_by_digest: dict[str, list[Written]] = {}  # for all cells, since they read the same headers
 
 
 def keep_inventory(
@@ -133,8 +134,10 @@ class _InventoryBuilder:
         return watched
 
     def _find_includable(self, file: str) -> list[Included]:
-        text = self._tree.read(file) or b""
-        return [*self._includes.of_file(file, text), *map(self._includes.resolve, _probed(text))]
+        if (digest := self._tree.digest(file)) not in _written_by_digest:
+            text = self._tree.read(file) or b""
+            _written_by_digest[digest] = [*written_in(text), *((path, False) for path in _probed(text))]
+        return list(self._includes.of_written(file, _written_by_digest[digest]))
 
     def _number(self, name: str) -> int:
         return self._numbers.setdefault(name, len(self._numbers))

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pipeline.inventory.tree import BuildTree, base_name
 
@@ -12,6 +12,13 @@ _FILE_IN_AN_OPTION = re.compile(r"""(?<!\S)(?:[-/]FI|-include\s*|-imacros\s*|"?[
 _UPWARDS = re.compile(r"^(?:\.\./)+")
 
 Included = tuple[str, list[str]]  # a base name, and the files of the tree that it may mean
+Written = tuple[str, bool]  # a path, and whether it is looked for beside the including file first
+
+
+def written_in(text: bytes) -> list[Written]:
+    """A string that a macro stands for counts too, since any file may go on to include it."""
+    found = [*_INCLUDE.findall(text), *((b"", path) for path in _FILE_IN_A_MACRO.findall(text))]
+    return [(path.decode(errors="replace"), opening == b'"') for opening, path in found]
 
 
 class Includes:
@@ -20,13 +27,13 @@ class Includes:
         self._found: dict[str, Included] = {}
 
     def of_file(self, file: str, text: bytes) -> Iterator[Included]:
-        """A string that a macro stands for counts too, since any file may go on to include it."""
-        for opening, written in _INCLUDE.findall(text):
-            name, files = self.resolve(path := written.decode(errors="replace"))
-            beside = posixpath.normpath(f"{file}/../{path}") if opening == b'"' and len(files) > 1 else None
+        return self.of_written(file, written_in(text))
+
+    def of_written(self, file: str, written: Iterable[Written]) -> Iterator[Included]:
+        for path, is_quoted in written:
+            name, files = self.resolve(path)
+            beside = posixpath.normpath(f"{file}/../{path}") if is_quoted and len(files) > 1 else None
             yield name, [beside] if beside and beside in files else files
-        for written in _FILE_IN_A_MACRO.findall(text):
-            yield self.resolve(written.decode(errors="replace"))
 
     def of_command(self, command: str) -> Iterator[Included]:
         return map(self.resolve, _FILE_IN_AN_OPTION.findall(command))
