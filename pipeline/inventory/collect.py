@@ -62,7 +62,7 @@ def _worth_keeping(tree: BuildTree, inventory: Inventory) -> Iterator[str]:
 
 def _probed(text: bytes) -> list[str]:
     """The files that it asks about or embeds. The pattern has no fixed start, so it is slow, and few files need it."""
-    may_probe = b"has_" in text or b"HAS_" in text or b".inc" in text
+    may_probe = any(word in text for word in (b"_include", b"_INCLUDE", b"_embed", b".inc"))
     return [name.decode(errors="replace") for name in _PROBE.findall(text)] if may_probe else []
 
 

@@ -225,7 +225,9 @@ def _build_and_test(
             each.finished = True
         progress.finish(work.cell.id, compute_cell_verdict(work.record).verdict)
 
-    context.each(do_cell, works, max(work.side_by_side for work in works))
+    # Cells with more targets take longer, and one that started last would leave the other cores idle.
+    longest_first = sorted(works, key=lambda work: -len(work.cell.targets))
+    context.each(do_cell, longest_first, max(work.side_by_side for work in works))
 
 
 def _toolchain_drift(origin: RunFolder | None, run: Run) -> list[str]:
