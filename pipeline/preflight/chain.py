@@ -78,7 +78,8 @@ def _with_symbols_checked(
         return replace(result, verdict="incomplete", reasons=[reason])
     of_torch = [then.shape_of(output) for output in then.objects]
     elsewhere = _needed([own.shape_of(output) for output in own.objects]) - _exported(of_torch)
-    missing = _needed(shapes) - now.exports - elsewhere
+    if not (missing := _needed(shapes) - now.exports - elsewhere):
+        return result
     # One that an object still defines may have come from another library all along, so it is only a doubt.
     doubtful = missing & _exported(now.symbols, "strong")
     if lost := sorted((missing - _exported(now.symbols)) & _exported(of_torch, "strong")):

@@ -106,7 +106,8 @@ def _build(context: Context, request: BuildRequest, progress: Progress) -> Finis
     ]
     for work in works:
         work.until = request.until
-    run, before, baseline_run = _start_record(context, request, folder, works), [], None
+    run = _start_record(context, request, folder, works)
+    before, baseline_run = [], None
     if request.baseline == UNPATCHED:
         unpatched = request.unpatched()
         before = _baseline_works(context, unpatched, folder, progress)
