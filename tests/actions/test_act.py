@@ -107,6 +107,7 @@ def test_a_push_writes_the_history_and_a_pull_request_is_excused_by_it(act, tmp_
     # act gives all jobs of a matrix one result once any has failed, so the failed steps are counted instead.
     failed_steps = re.findall(r"Failure - Main (.+) \[", log)
     assert (len(results["test-1"]), failed_steps) == (2, ["Test", "Merge and gate"]), log
+    assert results["report"] == ["failure"], log
     history = zipped({"history.tar": (artifacts / "rocm.history/history.tar").read_bytes()})
     github.run("example/meter", 41, workflow="rocm.yml", conclusion="failure", artifacts={"rocm.history": history})
 

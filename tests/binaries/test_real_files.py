@@ -127,7 +127,7 @@ def test_occupancy_and_target_numbers_agree_with_the_compiler(toolchain, tmp_pat
     (tmp_path / "k.hip").write_text(DECLARATIONS + source)
     toolchain(tmp_path, "clang --target=amdgcn-amd-amdhsa --print-supported-cpus >cpus 2>&1")
     known = set((tmp_path / "cpus").read_text().split())  # the table has newer targets than the image's compiler
-    targets = [t for t in gfx.BY_ELF_FLAGS.values() if t in known and not t.startswith(("gfx8", "gfx125", "gfx13"))]
+    targets = [t for t in gfx.BY_ELF_FLAGS.values() if t in known and t not in ("gfx803", "gfx1250")]
     assert {"gfx900", "gfx942", "gfx1100", "gfx1201"} <= set(targets)
     script = f"""for t in {" ".join(targets)}; do
     {HIP} {FREESTANDING} --offload-arch=$t --cuda-device-only -S k.hip -o $t.s
